@@ -1,0 +1,89 @@
+"""Distributions over samples of shape [..., size]. Each turns standard normal noise into one.
+
+They are tuples of tensors, so that they can be sliced, shuffled and carried through graph loops.
+"""
+
+import math
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from .tensors import Tensor
+
+_HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
+
+
+def to_uniform(noise: Tensor) -> Tensor:
+    """Maps standard normal noise to uniform noise in [-1, 1]."""
+    return tf.math.erf(noise / math.sqrt(2))
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor
+    log_std: Tensor  # Of the same shape.
+
+    def mode(self) -> Tensor:
+        return self.mean
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.mean + tf.exp(self.log_std) * noise
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        noise = (sample - self.mean) * tf.exp(-self.log_std)
+        return -tf.reduce_sum(0.5 * tf.square(noise) + self.log_std + _HALF_LOG_2_PI, -1)
+
+    def entropy(self) -> Tensor:
+        return tf.reduce_sum(self.log_std + 0.5 + _HALF_LOG_2_PI, -1)
+
+    def kl(self, other: "Gaussian") -> Tensor:
+        """Returns KL(self ‖ other)."""
+        log_ratio = self.log_std - other.log_std
+        gap = (self.mean - other.mean) * tf.exp(-other.log_std)
+        return tf.reduce_sum(0.5 * (tf.exp(2 * log_ratio) + tf.square(gap) - 1) - log_ratio, -1)
+
+
+class SquashedGaussian(NamedTuple):
+    """The tanh of a Gaussian."""
+
+    mean: Tensor
+    log_std: Tensor
+
+    def mode(self) -> Tensor:
+        return tf.tanh(self.mean)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        return self.sample_and_log_prob(noise)[0]
+
+    def sample_and_log_prob(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        inner = Gaussian(*self).sample(noise)
+        # log(1 - tanh²), in a form that stays finite where tanh rounds to 1.
+        log_slope = 2 * (math.log(2) - inner - tf.nn.softplus(-2 * inner))
+        log_probs = -0.5 * tf.square(noise) - self.log_std - _HALF_LOG_2_PI - log_slope
+        return tf.tanh(inner), tf.reduce_sum(log_probs, -1)
+
+
+class Categorical(NamedTuple):
+    """Independent choices. Those with fewer options than the widest pad with `IMPOSSIBLE`."""
+
+    log_probs: Tensor  # [..., size, options]
+
+    def mode(self) -> Tensor:
+        return tf.cast(tf.argmax(self.log_probs, -1), tf.float32)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        cumulative = tf.cumsum(tf.exp(self.log_probs), -1)
+        level = 0.5 * (to_uniform(noise)[..., None] + 1) * cumulative[..., -1:]
+        return tf.reduce_sum(tf.cast(cumulative < level, tf.float32), -1)
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        chosen = tf.one_hot(tf.cast(sample, tf.int32), self.log_probs.shape[-1])
+        return tf.reduce_sum(chosen * self.log_probs, [-2, -1])
+
+    def entropy(self) -> Tensor:
+        return -tf.reduce_sum(tf.exp(self.log_probs) * self.log_probs, [-2, -1])
+
+    def kl(self, other: "Categorical") -> Tensor:
+        return tf.reduce_sum(tf.exp(self.log_probs) * (self.log_probs - other.log_probs), [-2, -1])
+
+
+IMPOSSIBLE = -1e9

@@ -1,0 +1,41 @@
+"""Random numbers whose whole state is one counter, so that a checkpoint holds it."""
+
+import contextlib
+import random
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from .tensors import Tensor
+
+
+class RandomStream(tf.Module):
+    def __init__(self, *seed: int):
+        super().__init__()
+        self._key = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        self.counter = tf.Variable(0, dtype=tf.int64, trainable=False)
+
+    def _next_seed(self) -> Tensor:
+        return tf.stack([tf.constant(self._key, tf.int64), self.counter.assign_add(1)])
+
+    def normal(self, shape: Sequence[int]) -> Tensor:
+        return tf.random.stateless_normal(shape, self._next_seed(), alg="philox")
+
+    def permutations(self, count: int, size: int) -> Tensor:
+        keys = tf.random.stateless_uniform([count, size], self._next_seed(), alg="philox")
+        return tf.argsort(keys)
+
+    def numpy_generator(self) -> np.random.Generator:
+        return np.random.default_rng([self._key, int(self.counter.assign_add(1))])
+
+
+@contextlib.contextmanager
+def seeded_initializers(seed: int) -> Iterator[None]:
+    """Keras draws the seeds of its initializers from Python's global generator."""
+    state = random.getstate()
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(state)

@@ -1,0 +1,48 @@
+"""Returns and advantages, as pure functions of [envs, time] arrays."""
+
+from typing import NamedTuple
+
+import tensorflow as tf
+from tf_agents.trajectories import StepType, Trajectory
+
+from .tensors import Tensor
+
+
+class Rows(NamedTuple):
+    """What each row of a trajectory is. Its last row only supplies a final observation."""
+
+    valid: Tensor  # 1 for a transition, 0 for a reset or padding.
+    bootstraps: Tensor  # 0 where the task ended; 1 otherwise, also where time ran out.
+    continues: Tensor  # 1 where the next row belongs to the same episode.
+
+    @classmethod
+    def of(cls, experience: Trajectory) -> "Rows":
+        next_type = experience.next_step_type[:, :-1]
+        return cls(
+            tf.cast(next_type != StepType.FIRST, tf.float32),
+            experience.discount[:, :-1],
+            tf.cast(next_type == StepType.MID, tf.float32),
+        )
+
+
+def generalized_advantages(
+    rewards: Tensor, values: Tensor, rows: Rows, discount: Tensor, gae_lambda: float
+) -> Tensor:
+    """`values` has one more time step than the rest. A lambda of 1 gives Monte-Carlo returns."""
+    errors = rows.valid * (rewards + discount * rows.bootstraps * values[:, 1:] - values[:, :-1])
+    return _scan(errors, discount * gae_lambda * rows.continues, tf.zeros_like(errors[:, 0]), True)
+
+
+def running_returns(
+    rewards: Tensor, rows: Rows, discount: Tensor, carried: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Returns each episode's discounted sum of rewards so far, and what the next call carries."""
+    follows = tf.concat([tf.ones_like(carried)[:, None], rows.continues[:, :-1]], 1)
+    returns = _scan(rewards * rows.valid, discount * follows, carried, False)
+    return returns, returns[:, -1] * rows.continues[:, -1]
+
+
+def _scan(terms: Tensor, factors: Tensor, start: Tensor, reverse: bool) -> Tensor:
+    """Evaluates x[t] = terms[t] + factors[t] * x[the step before, in scan order]."""
+    by_time = tf.transpose(terms), tf.transpose(factors)
+    return tf.transpose(tf.scan(lambda x, at: at[0] + at[1] * x, by_time, start, reverse=reverse))

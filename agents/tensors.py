@@ -1,0 +1,28 @@
+"""Type names and small operations that all the agents share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+Tensor = Any
+Nest = Any
+Metrics = dict[str, Tensor]  # By summary tag.
+
+
+def masked_mean(values: Tensor, mask: Tensor, axis: int | None = None) -> Tensor:
+    """Returns the mean of the values whose mask is 1, or 0 if there are none."""
+    return tf.reduce_sum(values * mask, axis) / tf.maximum(tf.reduce_sum(mask, axis), 1.0)
+
+
+def dot(left: Tensor, right: Tensor) -> Tensor:
+    return tf.reduce_sum(left * right)
+
+
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    return tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], 0)
+
+
+def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
+    parts = tf.split(vector, [tensor.shape.num_elements() for tensor in like])
+    return [tf.reshape(part, tensor.shape) for part, tensor in zip(parts, like, strict=True)]

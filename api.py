@@ -1,0 +1,1 @@
+evaluate=load_policy=train=None

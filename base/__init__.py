@@ -1,0 +1,1 @@
+"""The little that every folder shares: errors, checked settings and quiet start-up."""

@@ -1,0 +1,36 @@
+"""The errors that Antics reports without a traceback, each with its exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class AnticsError(Exception):
+    """A failure whose message says all that a user needs."""
+
+    exit_status = 1
+
+
+class ConfigError(AnticsError):
+    """Bad configuration or input: running the same command again is useless."""
+
+    exit_status = 2
+
+
+class Interrupted(AnticsError):
+    """Stopped by a signal or a lost replica: running the same command again resumes."""
+
+    exit_status = 75
+
+
+def suggestion(name: str, valid: Iterable[str]) -> str:
+    """Returns " Did you mean ...?" for the nearest valid name, or "" if none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in valid}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
+
+
+def missing_extra(purpose: str, extra: str) -> ConfigError:
+    return ConfigError(
+        f"{purpose} needs the '{extra}' extra. In your Antics checkout, run: "
+        f'pip install ".[{extra}]"'
+    )

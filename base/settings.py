@@ -1,0 +1,105 @@
+"""Gin-configurable dataclasses that refuse impossible values, going by their annotations."""
+
+import dataclasses
+import math
+import numbers
+import types
+import typing
+from collections import abc
+from typing import Annotated, Any, Literal, TypeVar
+
+import gin
+
+from .errors import ConfigError, suggestion
+
+
+@dataclasses.dataclass(frozen=True)
+class Rule:
+    """A condition on a value, and the words for it."""
+
+    words: str
+    holds: abc.Callable[[Any], bool]
+
+
+Count = Annotated[int, Rule("a whole number of at least 1", lambda value: value >= 1)]
+Natural = Annotated[int, Rule("a whole number of at least 0", lambda value: value >= 0)]
+Positive = Annotated[float, Rule("a number above 0", lambda value: value > 0)]
+NonNegative = Annotated[float, Rule("a number of at least 0", lambda value: value >= 0)]
+Fraction = Annotated[float, Rule("a number from 0 to 1", lambda value: 0 <= value <= 1)]
+
+_WORDS = {
+    bool: "True or False",
+    dict: "a dict",
+    float: "a finite number",
+    int: "a whole number",
+    str: "a quoted string",
+    types.NoneType: "None",
+    abc.Callable: "a reference such as @Name, without parentheses",
+}
+_Class = TypeVar("_Class", bound=type)
+
+
+def configurable(cls: _Class) -> _Class:
+    """Registers a class with gin. Its `_from_caller` names arguments that gin may not bind."""
+    denied = list(getattr(cls, "_from_caller", ())) or None
+    return gin.configurable(module="antics", denylist=denied)(cls)
+
+
+class Settings:
+    """Base of dataclasses whose fields are checked when they are made."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = getattr(self, field.name)
+            try:
+                setattr(self, field.name, _checked(value, field.type))
+            except ValueError:
+                hint = ""
+                if isinstance(value, str) and typing.get_origin(field.type) is Literal:
+                    hint = suggestion(value, typing.get_args(field.type))
+                raise ConfigError(
+                    f"{type(self).__name__}.{field.name} must be {_words(field.type)}, "
+                    f"not {value!r}.{hint}"
+                ) from None
+
+
+def _checked(value: Any, kind: Any) -> Any:
+    """Returns `value` as a `kind` (so 1e6 becomes an int), or raises ValueError."""
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is Annotated:
+        value = _checked(value, arguments[0])
+        fits = arguments[1].holds(value)
+    elif origin in (typing.Union, types.UnionType):
+        for option in arguments:
+            try:
+                return _checked(value, option)
+            except ValueError:
+                continue
+        fits = False
+    elif origin is Literal:
+        fits = value in arguments
+    elif origin is abc.Sequence:
+        if fits := isinstance(value, abc.Sequence) and not isinstance(value, str):
+            value = tuple(_checked(item, arguments[0]) for item in value)
+    elif origin in (int, float):
+        fits = isinstance(value, numbers.Real) and not isinstance(value, bool)
+        fits = fits and math.isfinite(value) and origin(value) == value
+        value = origin(value) if fits else value
+    else:
+        fits = kind is Any or not isinstance(origin, type) or isinstance(value, origin)
+    if not fits:
+        raise ValueError(value)
+    return value
+
+
+def _words(kind: Any) -> str:
+    origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin is Annotated:
+        return arguments[1].words
+    if origin in (typing.Union, types.UnionType):
+        return " or ".join(map(_words, arguments))
+    if origin is Literal:
+        return "one of " + ", ".join(map(repr, arguments))
+    if origin is abc.Sequence:
+        return f"a list in which each item is {_words(arguments[0])}"
+    return _WORDS.get(origin) or f"a {origin.__name__}, written @Name() with parentheses"

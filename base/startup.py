@@ -1,0 +1,49 @@
+"""Loads TF-Agents beside Keras 3, and keeps dependencies quiet while they start."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Iterator
+
+
+@contextlib.contextmanager
+def native_output_silenced() -> Iterator[None]:
+    """Drops what C code prints. Python's `print`, and so a debugger, still works."""
+    with contextlib.ExitStack() as undo, open(os.devnull, "wb") as null:
+        for descriptor, name in ((1, "stdout"), (2, "stderr")):
+            stream = getattr(sys, name)
+            stream.flush()
+            original = undo.enter_context(open(os.dup(descriptor), "w", buffering=1))
+            undo.callback(os.dup2, original.fileno(), descriptor)
+            os.dup2(null.fileno(), descriptor)
+            if stream is getattr(sys, f"__{name}__"):
+                undo.callback(setattr, sys, name, stream)
+                setattr(sys, name, original)
+        undo.callback(ctypes.CDLL(None).fflush, None)
+        yield
+
+
+@functools.cache
+def load_tf_agents() -> None:
+    """Imports TF-Agents, which needs `tf.keras` to be Keras 2. `import keras` stays Keras 3."""
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    imported_too_early = "tensorflow" in sys.modules
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import gym_notices.notices
+        import tensorflow as tf
+
+        gym_notices.notices.notices.clear()
+        if imported_too_early:
+            from tf_keras.api._v1 import keras as keras_v1
+            from tf_keras.api._v2 import keras as keras_v2
+
+            tf.keras = tf.compat.v2.keras = sys.modules["tensorflow.keras"] = keras_v2
+            tf.compat.v1.keras = keras_v1
+        import tf_agents  # noqa: F401

@@ -1,0 +1,16 @@
+"""Simulators, batched. NumPy only, but for `specs` and `tf_environment`."""
+
+from typing import Any
+
+from .env import Env
+from .wrappers import PendulumGoal, RemainingTime
+
+__all__ = ["BatchedEnvironment", "Env", "PendulumGoal", "RemainingTime"]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "BatchedEnvironment":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .tf_environment import BatchedEnvironment  # Late, as workers must not load TensorFlow.
+
+    return BatchedEnvironment

@@ -1,0 +1,38 @@
+"""Counts steps and adds up episodes, as rows go by."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .batch import FIRST, LAST, MID, Steps
+
+
+class Episode(NamedTuple):
+    env: int
+    score: float
+    length: int
+    info: dict[str, float]
+
+
+class EpisodeCounter:
+    def __init__(self, size: int):
+        self.steps = 0  # Transitions: a row that starts an episode is none.
+        self.lengths = np.zeros(size, np.int64)  # Of the episodes under way.
+        self._scores = np.zeros(size)
+        self._finished: list[Episode] = []
+
+    def add(self, steps: Steps) -> None:
+        step_types = steps.rows["step_type"].tolist()
+        self._scores += steps.rows["reward"]
+        self.lengths += 1
+        self.steps += len(step_types) - step_types.count(FIRST)
+        for env, step_type in enumerate(step_types):
+            if step_type == LAST:
+                score, length = float(self._scores[env]), int(self.lengths[env])
+                self._finished.append(Episode(env, score, length, steps.infos.get(env, {})))
+            if step_type != MID:
+                self._scores[env] = self.lengths[env] = 0
+
+    def take_finished(self) -> list[Episode]:
+        finished, self._finished = self._finished, []
+        return finished

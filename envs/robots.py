@@ -1,0 +1,47 @@
+"""The PyBullet walkers that have a fast batched implementation, as data."""
+
+import dataclasses
+import math
+
+
+@dataclasses.dataclass(frozen=True)
+class Robot:
+    model: str  # An MJCF file that ships with pybullet.
+    power: float
+    feet: tuple[str, ...]
+    gears: dict[str, float] = dataclasses.field(default_factory=dict)  # Where not 100.
+    # A robot is alive, and earns 1 instead of -1, while it keeps to these three limits.
+    min_height: float = -math.inf
+    max_pitch: float = math.inf
+    must_not_touch: tuple[str, ...] = ()
+    ends_on_fall: bool = True
+
+
+ROBOTS = {
+    "AntBulletEnv-v0": Robot(
+        "ant.xml",
+        power=2.5,
+        feet=("front_left_foot", "front_right_foot", "left_back_foot", "right_back_foot"),
+        min_height=0.26,
+    ),
+    "HalfCheetahBulletEnv-v0": Robot(
+        "half_cheetah.xml",
+        power=0.9,
+        feet=("ffoot", "fshin", "fthigh", "bfoot", "bshin", "bthigh"),
+        gears={"bthigh": 120, "bshin": 90, "bfoot": 60, "fthigh": 140, "fshin": 60, "ffoot": 30},
+        max_pitch=1.0,
+        must_not_touch=("fshin", "fthigh", "bshin", "bthigh"),
+        ends_on_fall=False,
+    ),
+    "HopperBulletEnv-v0": Robot(
+        "hopper.xml", power=0.75, feet=("foot",), min_height=0.8, max_pitch=1.0
+    ),
+    "Walker2DBulletEnv-v0": Robot(
+        "walker2d.xml",
+        power=0.4,
+        feet=("foot", "foot_left"),
+        gears={"foot_joint": 30, "foot_left_joint": 30},
+        min_height=0.8,
+        max_pitch=1.0,
+    ),
+}

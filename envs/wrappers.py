@@ -1,0 +1,89 @@
+"""Gymnasium wrappers that ship with Antics, for `Env.wrappers`."""
+
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from ..base.errors import ConfigError
+from ..base.settings import configurable
+from .gymnasium_batch import time_limit
+
+
+@configurable
+class RemainingTime(gymnasium.Wrapper):
+    """Appends the share of the episode that remains, to a vector or its "observation" key."""
+
+    def __init__(self, env: gymnasium.Env):
+        super().__init__(env)
+        space: Any = env.observation_space
+        box = space.get("observation") if isinstance(space, spaces.Dict) else space
+        limit = time_limit(env)
+        if not limit or not isinstance(box, spaces.Box) or len(box.shape) != 1:
+            raise ConfigError("RemainingTime needs a time limit and a vector of observations.")
+        self._limit, self._elapsed = limit, 0
+        longer = spaces.Box(_append(box.low, 0), _append(box.high, 1))
+        self.observation_space = (
+            longer if box is space else spaces.Dict({**space, "observation": longer})
+        )
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict]:
+        self._elapsed = 0
+        observation, info = self.env.reset(**arguments)
+        return self._observe(observation), info
+
+    def step(self, action: Any) -> Any:
+        self._elapsed += 1
+        observation, *rest = self.env.step(action)
+        return self._observe(observation), *rest
+
+    def _observe(self, observation: Any) -> Any:
+        if isinstance(observation, dict):
+            return observation | {"observation": self._observe(observation["observation"])}
+        return _append(observation, 1 - self._elapsed / self._limit)
+
+
+def _append(vector: np.ndarray, value: float) -> np.ndarray:
+    return np.append(vector, value).astype(np.float32)
+
+
+@configurable
+class PendulumGoal(gymnasium.Wrapper):
+    """Makes Pendulum a goal task. For its own goal, upright and still, the reward is Pendulum's.
+
+    Pendulum charges for the state before a step and for the torque, so the achieved goal
+    is (angle, speed) before the step, and the torque.
+    """
+
+    def __init__(self, env: gymnasium.Env):
+        super().__init__(env)
+        goal = spaces.Box(-np.inf, np.inf, (3,), np.float32)
+        self.observation_space = spaces.Dict(
+            observation=env.observation_space, achieved_goal=goal, desired_goal=goal
+        )
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict]:
+        observation, info = self.env.reset(**arguments)
+        return self._observe(observation, self._achieved(0.0)), info
+
+    def step(self, action: Any) -> Any:
+        achieved = self._achieved(np.clip(action[0], -2, 2))
+        observation, *rest = self.env.step(action)
+        return self._observe(observation, achieved), *rest
+
+    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+        angle, speed, _ = (achieved - desired).T
+        return -(_wrap(angle) ** 2 + 0.1 * speed**2 + 0.001 * achieved[..., 2] ** 2)
+
+    def _achieved(self, torque: float) -> np.ndarray:
+        angle, speed = self.env.get_wrapper_attr("state")
+        return np.array([_wrap(angle), speed, torque], np.float32)
+
+    def _observe(self, observation: np.ndarray, achieved: np.ndarray) -> dict[str, np.ndarray]:
+        desired = np.zeros(3, np.float32)
+        return {"observation": observation, "achieved_goal": achieved, "desired_goal": desired}
+
+
+def _wrap(angle: Any) -> Any:
+    return (angle + np.pi) % (2 * np.pi) - np.pi
