@@ -1,1 +1,120 @@
-evaluate=load_policy=train=None
+"""The public functions. Each imports TensorFlow only once its quick checks have passed."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from .base.errors import ConfigError
+from .base.startup import load_tf_agents
+
+if TYPE_CHECKING:
+    from .agents.policies import Policy
+
+PathLike = str | os.PathLike[str]
+
+
+def train(
+    root_dir: PathLike,
+    *,
+    gin_files: PathLike | Sequence[PathLike] = (),
+    gin_params: str | Sequence[str] = (),
+    env: str | Callable[..., Any] | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    init_from: PathLike | None = None,
+    allow_config_change: bool = False,
+) -> dict[str, Any]:
+    """Trains until the budget is spent, resuming if `root_dir` holds a run.
+
+    Args:
+        root_dir: A local folder, or gs://bucket/path.
+        gin_files: Shipped experiments or paths. By default `ppo_kl_ant` in a new folder, and
+            the stored config in an existing one.
+        gin_params: Bindings, which override the files.
+        env: An id, or a function that returns a Gymnasium env or a TF-Agents `PyEnvironment`.
+        steps: The budget. A larger one extends a run.
+        seed: By default one is chosen, and stored.
+        init_from: A run whose weights and normalizers a new run starts from.
+        allow_config_change: Whether to resume with other settings than the stored ones.
+
+    Returns:
+        The contents of `result.json`.
+
+    Raises:
+        ConfigError: For bad configuration or input.
+        Interrupted: After SIGTERM or Ctrl-C, once the run is saved.
+    """
+    from .runs import gin_files as gin_text
+    from .runs.folder import RunFolder
+    from .training.console import Console
+    from .training.signals import StopSignal
+
+    started = time.monotonic()
+    with StopSignal().listening() as stop, Console().attached() as console:
+        files = [os.fspath(file) for file in _listed(gin_files)]
+        for file in files:
+            gin_text.read(file)
+        run = RunFolder(root_dir, stop.sleep)
+        run.check_can_hold_run()
+        load_tf_agents()
+        from .training.request import Request
+        from .training.session import Session
+
+        ancestor = None if init_from is None else os.fspath(init_from)
+        request = Request(files, _listed(gin_params), env, steps, seed, ancestor, allow_config_change)
+        return Session(run, request, console, stop, started).train()
+
+
+def evaluate(
+    root_dir: PathLike,
+    *,
+    episodes: int = 10,
+    checkpoint: str | int = "latest",
+    env: str | Callable[..., Any] | None = None,
+    gin_params: str | Sequence[str] = (),
+    seed: int = 0,
+    video: PathLike | None = None,
+) -> dict[str, Any]:
+    """Scores a stored policy, and writes nothing to its folder.
+
+    Args:
+        root_dir: The run.
+        episodes: How many to score.
+        checkpoint: "latest", "best" or a step.
+        env: Another environment than the run's.
+        gin_params: Bindings, such as other `Env.kwargs`.
+        seed: Of the environments.
+        video: An .mp4 or .gif file in which to film one episode.
+
+    Returns:
+        The fields of `antics eval --json`.
+    """
+    from .runs.folder import RunFolder
+
+    film = None if video is None else os.fspath(video)
+    if film is not None and not film.lower().endswith((".mp4", ".gif")):
+        raise ConfigError(f"A video's name must end in .mp4 or .gif, not '{film}'.")
+    run = RunFolder.existing(root_dir)
+    load_tf_agents()
+    from .training import stored
+
+    return stored.evaluate(run, checkpoint, episodes, env, _listed(gin_params), seed, film)
+
+
+def load_policy(root_dir: PathLike, *, checkpoint: str | int = "latest") -> "Policy":
+    """Returns a run's deterministic policy, a `TFPolicy` from raw observations to bounded actions.
+
+    Its `serve(observations)` takes a batch without the `TimeStep` around it.
+    """
+    from .runs.folder import RunFolder
+
+    run = RunFolder.existing(root_dir)
+    load_tf_agents()
+    from .training import stored
+
+    return stored.load_agent(run, checkpoint)[0].policy
+
+
+def _listed(value: Any) -> list[Any]:
+    return [value] if isinstance(value, str | os.PathLike) else list(value)

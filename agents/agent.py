@@ -2,9 +2,10 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar
 
+import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.trajectories import Trajectory
@@ -51,6 +52,7 @@ class Agent(Settings, TFAgent):
 
     _from_caller: ClassVar = ("time_step_spec", "action_spec", "seed", "replicas")
     distributable: ClassVar[bool] = False
+    replay = None  # An off-policy agent's `ReplayBuffer`, once it is connected.
 
     def __post_init__(self, time_step_spec: Any, action_spec: Any) -> None:  # type: ignore[override]
         super().__post_init__()
@@ -101,6 +103,15 @@ class Agent(Settings, TFAgent):
         metrics = self._update(experience)
         return LossInfo(metrics["loss/total"], metrics)
 
+    def connect(self, env_count: int, score_goals: Callable | None, check_fits: Callable) -> None:
+        """Is told of the environment before training, and may refuse it.
+
+        Args:
+            env_count: The size of the experience's first axis.
+            score_goals: Maps achieved and desired goals to rewards and terminations.
+            check_fits: Takes a number of bytes and what they are for, and raises if too many.
+        """
+
     def _now(self, schedule: Any) -> Tensor:
         return value_at(schedule, self.progress)
 
@@ -120,6 +131,32 @@ class Agent(Settings, TFAgent):
 
     def named_variables(self) -> dict[str, tf.Variable]:
         return dict(_walk("", self.state()))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {name: np.asarray(each.numpy()) for name, each in self.named_variables().items()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> None:
+        """Sets all the variables whose names start with `prefix`, or refuses and sets none."""
+        if misfits := self.misfits(arrays, prefix):
+            more = f", and {len(misfits) - 3} more" if len(misfits) > 3 else ""
+            raise ConfigError(
+                f"The checkpoint does not fit this agent: {'; '.join(misfits[:3])}{more}."
+            )
+        for name, variable in self.named_variables().items():
+            if name.startswith(prefix):
+                variable.assign(arrays[name])
+
+    def after_warm_start(self) -> None:
+        """Brings whatever derives from the model in line, once that alone has been restored."""
+
+    def misfits(self, arrays: Mapping[str, np.ndarray], prefix: str = "") -> list[str]:
+        ours = {name: tuple(each.shape) for name, each in self.named_variables().items()}
+        stored = {name: array.shape for name, array in arrays.items()}
+        return [
+            f"{name} is {stored.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
+            for name in ours | stored
+            if name.startswith(prefix) and ours.get(name) != stored.get(name)
+        ]
 
     def count_trainable(self) -> int:
         model = [variable for _, variable in _walk("", self.state()["model"])]

@@ -34,3 +34,8 @@ def missing_extra(purpose: str, extra: str) -> ConfigError:
         f"{purpose} needs the '{extra}' extra. In your Antics checkout, run: "
         f'pip install ".[{extra}]"'
     )
+
+
+def first_message(error: BaseException) -> str:
+    """Returns the message without the lines that gin adds for each configurable on the stack."""
+    return str(error).partition("\n  In call to configurable")[0]

@@ -14,11 +14,13 @@ from ..base.settings import Count, Rule, Settings, configurable
 from ..base.startup import native_output_silenced
 from .batch import EnvBatch
 from .gymnasium_batch import GymnasiumBatch
+from .limits import check_fits
 from .py_environment import PyEnvironmentAdapter
 from .robots import ROBOTS
 
 _ENVPOOL = "envpool/"
 _MAX_ENVS = 16384
+_PHYSICS_CLIENT_BYTES = 29 << 20
 _EnvCount = Annotated[
     int, Rule(f"a whole number from 1 to {_MAX_ENVS}", lambda count: 1 <= count <= _MAX_ENVS)
 ]
@@ -58,6 +60,10 @@ class Env(Settings):
     @property
     def has_own_threads(self) -> bool:
         return self.name.startswith(_ENVPOOL)
+
+    def check_count_fits(self) -> None:
+        if "Bullet" in self.name or "Panda" in self.name:
+            check_fits(self.count * _PHYSICS_CLIENT_BYTES, f"Env.count = {self.count}")
 
     def import_modules(self) -> None:
         """Imports the modules that register and define the env."""

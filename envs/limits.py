@@ -4,6 +4,8 @@ import math
 import os
 from pathlib import Path
 
+from ..base.errors import ConfigError
+
 _CGROUP = Path("/sys/fs/cgroup")
 
 
@@ -23,6 +25,15 @@ def available_memory(cgroup: Path = _CGROUP) -> int:
     limits = _words(cgroup / "memory.max") + _words(cgroup / "memory/memory.limit_in_bytes")
     installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
     return min([installed, *(int(limit) for limit in limits if limit.isdigit())])
+
+
+def check_fits(size: float, what: str) -> None:
+    """Refuses a setting that needs `size` bytes, if that is more than there is."""
+    if size > (limit := available_memory()):
+        raise ConfigError(
+            f"{what} needs about {size / 2**30:,.1f} GiB of memory, "
+            f"and the limit here is {limit / 2**30:,.1f} GiB."
+        )
 
 
 def _words(path: Path) -> list[str]:

@@ -103,7 +103,8 @@ class WorkerPool(EnvBatch):
 
     def _ask_first(self, request: str, *arguments: Any) -> Any:
         self._workers[0].request(request, *arguments)
-        return self._reply(self._workers[0])
+        # Not to be stopped: an update may be waiting for the answer.
+        return self._workers[0].reply(self._timeout, lambda: None)
 
     def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
         return self._ask_first("score_goals", achieved, desired)

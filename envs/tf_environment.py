@@ -1,6 +1,7 @@
 """The bridge from a batch of NumPy envs to TensorFlow."""
 
 import contextlib
+import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -44,6 +45,7 @@ class BatchedEnvironment(TFEnvironment):
         worker_restarts: int = 3,
         check_for_stop: Callable[[], None] = lambda: None,
     ):
+        env.check_count_fits()
         workers = min(available_cpus() if workers is None else workers, env.count)
         self.batch: EnvBatch
         if workers and not env.has_own_threads:
@@ -53,6 +55,7 @@ class BatchedEnvironment(TFEnvironment):
         self.task = self.batch.task
         super().__init__(*specs.task_specs(self.task.describe()), batch_size=env.count)
         self.episodes = EpisodeCounter(env.count)
+        self.seconds_stepping = 0.0
         self._check_for_stop = check_for_stop
         self._rows: np.ndarray | None = None
         self._error: BaseException | None = None
@@ -104,7 +107,10 @@ class BatchedEnvironment(TFEnvironment):
     def _step_rows(self, actions: Any) -> None:
         self._check_for_stop()
         self.start()
-        self._accept(self.batch.step(actions.numpy()))
+        started = time.perf_counter()
+        steps = self.batch.step(actions.numpy())
+        self.seconds_stepping += time.perf_counter() - started
+        self._accept(steps)
 
     def _accept(self, steps: Steps) -> None:
         for name in self._float_fields:

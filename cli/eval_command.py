@@ -1,0 +1,42 @@
+"""Usage: antics eval --root_dir=DIR [flags]
+
+Scores a trained policy, with its most likely actions.
+"""
+
+import json
+
+from absl import flags
+
+from .. import api
+from . import common_flags
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    common_flags.define_root_dir(values)
+    flags.DEFINE_integer("episodes", 10, "How many to score.", lower_bound=1, flag_values=values)
+    common_flags.define_checkpoint(values)
+    common_flags.define_env(values)
+    common_flags.define_gin_param(values)
+    flags.DEFINE_integer("seed", 0, "Of the environments.", lower_bound=0, flag_values=values)
+    flags.DEFINE_string("video", None, "An .mp4 or .gif file in which to film an episode.", values)
+    flags.DEFINE_bool("json", False, "Print one JSON object.", values)
+
+
+def run(values: flags.FlagValues) -> str:
+    report = api.evaluate(
+        common_flags.required(values, "root_dir"),
+        episodes=values.episodes,
+        checkpoint=values.checkpoint,
+        env=values.env,
+        gin_params=values.gin_param,
+        seed=values.seed,
+        video=values.video,
+    )
+    if values.json:
+        return json.dumps(report)
+    success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
+    return (
+        f"Return {report['return_mean']:.5g} ± {report['return_std']:.3g} over "
+        f"{report['episodes']} episodes of mean length {report['length_mean']:.4g}{success}, "
+        f"at step {report['env_steps']}."
+    )

@@ -1,0 +1,152 @@
+"""One run on several machines, over TensorFlow's collective ops, as `TF_CONFIG` describes it."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ..agents.replicas import Replicas
+from ..base.errors import ConfigError, Interrupted
+from ..runs import archives
+from ..runs.checkpoints import Checkpoint, Progress
+from .experiment import Machine
+from .signals import StopSignal
+
+_log = logging.getLogger(__name__)
+_LOST_PEER = (
+    tf.errors.UnavailableError,
+    tf.errors.DeadlineExceededError,
+    tf.errors.AbortedError,
+    tf.errors.CancelledError,
+)
+_GROUP_KEY = 7001  # Clear of the strategy's own keys, which count from 1.
+
+
+class Alone(Replicas):
+    """What a session asks of its replicas, when it is the only one."""
+
+    def from_chief(self, data: bytes) -> bytes:
+        return data
+
+    def share_checkpoint(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
+        return checkpoint
+
+    def wait_for_all(self) -> None:
+        self.sum(np.zeros(1))
+
+    def explain(self, error: Exception) -> Exception:
+        return error
+
+
+class Cluster(Alone):
+    def __init__(self, count: int, index: int, timeout: float):
+        self.count, self.index, self._timeout = count, index, timeout
+        self._instance_keys: dict[Any, int] = {}
+
+    def sum(self, tensor: Any) -> Any:
+        tensor = tf.convert_to_tensor(tensor)
+        # A key is good for one shape. Calls from Python come one after another and can share
+        # one; each op in a graph has its own, numbered in the order of tracing.
+        count = len(self._instance_keys)
+        purpose = (tuple(tensor.shape), tensor.dtype) if tf.executing_eagerly() else count
+        with tf.device("CPU:0"):
+            return tf.raw_ops.CollectiveReduceV2(
+                input=tensor,
+                group_size=self.count,
+                group_key=_GROUP_KEY,
+                instance_key=self._instance_keys.setdefault(purpose, _GROUP_KEY + count),
+                ordering_token=[],
+                merge_op="Add",
+                final_op="Id",
+                timeout_seconds=self._timeout,
+            )
+
+    def from_chief(self, data: bytes) -> bytes:
+        data = data if self.index == 0 else b""
+        size = int(self.sum(np.array([len(data)], np.int64))[0])
+        words = np.frombuffer(data.ljust(size // 4 * 4 + 4, b"\0"), np.int32)
+        return self.sum(words).numpy().tobytes()[:size]
+
+    def share_checkpoint(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
+        """Gives every replica the one that the chief has read."""
+        data = b""
+        if checkpoint:
+            data = archives.pack(checkpoint.arrays, dataclasses.asdict(checkpoint.progress))
+        if not (data := self.from_chief(data)):
+            return None
+        arrays, record = archives.unpack(data)
+        return Checkpoint(arrays, Progress(**record))
+
+    def explain(self, error: Exception) -> Exception:
+        # TensorFlow gives no one type to a lost peer, but names the collective in the rest.
+        in_collective = isinstance(error, tf.errors.OpError) and "ollective" in error.message
+        if isinstance(error, _LOST_PEER) or in_collective:
+            return Interrupted("Lost contact with another replica. Start them all again to resume.")
+        return error
+
+
+@contextlib.contextmanager
+def joined(machine: Machine, stop: StopSignal) -> Iterator[Alone]:
+    count, index = _place_in_cluster(os.environ.get("TF_CONFIG") or "{}")
+    if count == 1:
+        yield Alone()
+        return
+    _log.info("Replica %d of %d waits for the others.", index, count)
+    cluster = Cluster(count, index, machine.replica_timeout)
+    try:
+        with _watchdog(machine.replica_start_timeout, stop):
+            # Only to start the servers: our variables live outside its scope.
+            strategy = tf.distribute.MultiWorkerMirroredStrategy(
+                tf.distribute.cluster_resolver.TFConfigClusterResolver()
+            )
+            stop.install_handlers()
+            cluster.wait_for_all()
+        yield cluster
+        del strategy
+    except tf.errors.OpError as error:
+        if (explained := cluster.explain(error)) is error:
+            raise
+        raise explained from None
+
+
+def _place_in_cluster(tf_config: str) -> tuple[int, int]:
+    """Returns the number of replicas, and this one's index. A "chief" task comes first."""
+    try:
+        config = json.loads(tf_config)
+        tasks = config.get("cluster", {})
+        order = [(kind, i) for kind in ("chief", "worker") for i in range(len(tasks.get(kind, ())))]
+        if others := tasks.keys() - {"chief", "worker"}:
+            raise ConfigError(f"TF_CONFIG may hold a chief and workers, but not {sorted(others)}.")
+        if len(order) <= 1:
+            return 1, 0
+        return len(order), order.index((config["task"]["type"], int(config["task"]["index"])))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ConfigError(
+            f"TF_CONFIG must be JSON with a cluster, and a task that is part of it: {error!r}"
+        ) from None
+
+
+@contextlib.contextmanager
+def _watchdog(seconds: float, stop: StopSignal) -> Iterator[None]:
+    """Ends the process if a peer never comes, as the strategy's constructor would wait forever."""
+    done, deadline = threading.Event(), time.monotonic() + seconds
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            if stop.requested or time.monotonic() > deadline:
+                _log.error("Not all replicas came in time. Start them all again.")
+                os._exit(Interrupted.exit_status)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()

@@ -1,0 +1,126 @@
+"""The settings of a run, beside those of its agent and its environment."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any
+
+from .. import agents
+from ..agents.replicas import Replicas
+from ..base.errors import ConfigError
+from ..base.settings import Count, Natural, Positive, Rule, Settings, configurable
+from ..envs import Env
+from ..envs.specs import task_specs
+from ..envs.tf_environment import BatchedEnvironment
+from .collectors import Collector, Rollouts
+
+# isort: split
+import tensorflow as tf
+
+_log = logging.getLogger(__name__)
+_Threads = Annotated[int, Rule("a whole number from 1 to 1024", lambda value: 1 <= value <= 1024)]
+
+
+@configurable
+@dataclasses.dataclass
+class Experiment(Settings):
+    """What learns, from what, and for how long.
+
+    Attributes:
+        steps: The budget of training steps. A run ends at the first update at or past it.
+        seed: None chooses one, which the stored config then holds.
+        stop_at_score: Ends the run early, at an evaluation with this mean return.
+        log_every: The fewest steps between two updates that are logged and summarized.
+    """
+
+    agent: Callable = agents.PPO
+    collector: Callable = Rollouts
+    steps: Count = 1_000_000
+    seed: Natural | None = None
+    stop_at_score: float | None = None
+    log_every: Natural = 0
+
+    def make_agent(self, specs: dict[str, Any], replicas: Replicas | None = None) -> agents.Agent:
+        _require_subclass("Experiment.agent", self.agent, agents.Agent, "@PPO")
+        return self.agent(*task_specs(specs), seed=self.seed or 0, replicas=replicas or Replicas())
+
+    def make_collector(self) -> Collector:
+        _require_subclass("Experiment.collector", self.collector, Collector, "@Rollouts")
+        return self.collector()
+
+
+def _require_subclass(setting: str, value: Any, base: type, example: str) -> None:
+    if not (isinstance(value, type) and issubclass(value, base)):
+        name = getattr(value, "__name__", value)
+        raise ConfigError(f"{setting} must be a subclass of {base.__name__} such as {example}, not {name}.")
+
+
+@configurable
+@dataclasses.dataclass
+class Evaluation(Settings):
+    """The phases in which the policy is scored. One also ends each run.
+
+    Attributes:
+        every: Training steps between evaluations.
+        episodes: How many to score.
+        steps: Evaluates for this many steps instead, and scores the episodes that end in them.
+        deterministic: Whether to take the most likely action, not a sample.
+        env: Another environment to evaluate on, as `@eval/Env()`.
+        max_episode_steps: Where to give up on an env that has no time limit.
+    """
+
+    every: Count = 100_000
+    episodes: Count = 10
+    steps: Count | None = None
+    deterministic: bool = True
+    env: Env | None = None
+    max_episode_steps: Count = 20_000
+
+
+@configurable
+@dataclasses.dataclass
+class Machine(Settings):
+    """How a run uses the machine. These may change freely between one start and the next.
+
+    Attributes:
+        workers: Processes that step the envs (threads, on EnvPool). None is one per available
+            CPU, and 0 steps them in the trainer.
+        threads: That TensorFlow may use for one op. They can change the last bits of results.
+        worker_timeout: Seconds after which a silent worker counts as hung.
+        worker_restarts: How many failures of workers are ridden out.
+        checkpoint_seconds: The time between checkpoints.
+        keep_checkpoints: How many of the newest are kept, beside the best and the finished.
+        outage_seconds: For how long a failing bucket is retried.
+        replica_timeout: Seconds after which a silent replica counts as lost.
+        replica_start_timeout: Seconds to wait for all replicas to start.
+    """
+
+    workers: Natural | None = None
+    threads: _Threads = 1
+    worker_timeout: Positive = 120.0
+    worker_restarts: Natural = 3
+    checkpoint_seconds: Positive = 60.0
+    keep_checkpoints: Count = 3
+    outage_seconds: Positive = 900.0
+    replica_timeout: Positive = 300.0
+    replica_start_timeout: Positive = 600.0
+
+    def limit_threads(self) -> None:
+        # Spare threads spin while they wait, on the cores that the workers need.
+        try:
+            tf.config.threading.set_intra_op_parallelism_threads(self.threads)
+            tf.config.threading.set_inter_op_parallelism_threads(1)
+        except RuntimeError:
+            _log.debug("TensorFlow is running already, so it keeps its threads.")
+
+    def open(
+        self, env: Env, seed: Sequence[int], check_for_stop: Callable[[], None] = lambda: None
+    ) -> BatchedEnvironment:
+        return BatchedEnvironment(
+            env,
+            workers=self.workers,
+            seed=seed,
+            worker_timeout=self.worker_timeout,
+            worker_restarts=self.worker_restarts,
+            check_for_stop=check_for_stop,
+        )
