@@ -62,7 +62,9 @@ def train(
         from .training.session import Session
 
         ancestor = None if init_from is None else os.fspath(init_from)
-        request = Request(files, _listed(gin_params), env, steps, seed, ancestor, allow_config_change)
+        request = Request(
+            files, _listed(gin_params), env, steps, seed, ancestor, allow_config_change
+        )
         return Session(run, request, console, stop, started).train()
 
 

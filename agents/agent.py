@@ -12,6 +12,7 @@ from tf_agents.trajectories import Trajectory
 
 from ..base.errors import ConfigError
 from ..base.settings import Positive, Rule, Settings
+from .normalizers import Moments
 from .policies import CollectPolicy, Policy
 from .randomness import RandomStream, seeded_initializers
 from .replicas import Replicas
@@ -52,7 +53,7 @@ class Agent(Settings, TFAgent):
 
     _from_caller: ClassVar = ("time_step_spec", "action_spec", "seed", "replicas")
     distributable: ClassVar[bool] = False
-    replay = None  # An off-policy agent's `ReplayBuffer`, once it is connected.
+    replay: ClassVar[Any] = None  # An off-policy agent's `ReplayBuffer`, once it is connected.
 
     def __post_init__(self, time_step_spec: Any, action_spec: Any) -> None:  # type: ignore[override]
         super().__post_init__()
@@ -95,13 +96,13 @@ class Agent(Settings, TFAgent):
 
     @abc.abstractmethod
     def _update(self, experience: Trajectory) -> Metrics:
-        """Learns from fresh experience. The result must hold "loss/total"."""
+        """Learns from fresh experience. "loss/total" in the result is the `LossInfo`'s loss."""
 
     def _train(self, experience: Trajectory, weights: Tensor = None) -> LossInfo:
         if weights is not None:
             raise ValueError("Antics' agents take no weights.")
         metrics = self._update(experience)
-        return LossInfo(metrics["loss/total"], metrics)
+        return LossInfo(metrics.get("loss/total", 0.0), metrics)
 
     def connect(self, env_count: int, score_goals: Callable | None, check_fits: Callable) -> None:
         """Is told of the environment before training, and may refuse it.
@@ -111,6 +112,10 @@ class Agent(Settings, TFAgent):
             score_goals: Maps achieved and desired goals to rewards and terminations.
             check_fits: Takes a number of bytes and what they are for, and raises if too many.
         """
+
+    def _absorb(self, flat_observations: Tensor, valid: Tensor) -> None:
+        if self.normalize_observations:
+            self.encoder.normalizer.absorb(Moments.of(flat_observations, valid, self.replicas))
 
     def _now(self, schedule: Any) -> Tensor:
         return value_at(schedule, self.progress)

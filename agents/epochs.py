@@ -9,17 +9,13 @@ import tensorflow as tf
 from .optimizers import Optimizer
 from .randomness import RandomStream
 from .replicas import Replicas
-from .tensors import Metrics, Nest, Tensor, flatten, masked_mean, unflatten
+from .tensors import Metrics, Nest, Tensor, flatten, masked_mean, repeat, unflatten
 
 
 class Loss(NamedTuple):
     total: Tensor  # What to minimize: a mean over the minibatch's unmasked rows.
     metrics: Metrics  # Scalars for the summaries.
     distribution: Any = None  # The policy's, if something follows the KL between passes.
-
-
-def mean_over_steps(metrics: Metrics) -> Metrics:
-    return {tag: tf.reduce_mean(values) for tag, values in metrics.items()}
 
 
 @dataclasses.dataclass(eq=False)
@@ -57,25 +53,22 @@ class Epochs:
             numbers = [tf.stack(list(metrics.values())), tf.reduce_sum(minibatch.mask)]
             return self.optimizer.gradients(tape, result.total) + numbers, previous
 
-        def apply(results: list[Tensor]) -> Tensor:
+        def apply(results: list[Tensor]) -> Metrics:
             *steps, metrics, _ = results
             norm = self.optimizer.apply(steps)
             if on_kl:
                 on_kl(metrics[-1])
-            return tf.concat([metrics, [norm]], 0)
+            return dict(zip(tags, tf.unstack(metrics), strict=True)) | {
+                "update/gradient_norm": norm
+            }
 
         take_step = self._step_alone if self.replicas.count == 1 else self._step_together
-
-        def body(step: Tensor, previous: Nest, history: Any) -> Any:
-            numbers, previous = take_step(gradients, apply, batch, previous, step)
-            return step + 1, previous, history.write(step, numbers)
-
-        total = self.count * parts
-        start = 0, batch.old if on_kl else (), tf.TensorArray(tf.float32, total)
-        *_, history = tf.while_loop(lambda step, *_: step < total, body, start, parallel_iterations=1)
-        tags.append("update/gradient_norm")
-        table = tf.reshape(history.stack(), [self.count, parts, len(tags)])
-        return dict(zip(tags, tf.unstack(table, axis=-1), strict=True))
+        history = repeat(
+            self.count * parts,
+            lambda step, previous: take_step(gradients, apply, batch, previous, step),
+            batch.old if on_kl else (),
+        )
+        return {tag: tf.reshape(values, [self.count, parts]) for tag, values in history.items()}
 
     def _order(self, size: int) -> Tensor | None:
         """Returns each step's rows, padded with -1, or None if every step takes them all."""
@@ -89,11 +82,11 @@ class Epochs:
         orders = tf.transpose(tf.reshape(orders, [self.count, width, parts]), [0, 2, 1])
         return tf.reshape(orders, [self.count * parts, width])
 
-    def _step_alone(self, gradients: Any, apply: Any, *arguments: Any) -> tuple[Tensor, Nest]:
+    def _step_alone(self, gradients: Any, apply: Any, *arguments: Any) -> tuple[Metrics, Nest]:
         results, previous = gradients(*arguments)
         return apply(results), previous
 
-    def _step_together(self, gradients: Any, apply: Any, *arguments: Any) -> tuple[Tensor, Nest]:
+    def _step_together(self, gradients: Any, apply: Any, *arguments: Any) -> tuple[Metrics, Nest]:
         """Averages everything in one all-reduce, each replica weighted by its number of rows."""
         shapes: list[Tensor] = []
 
@@ -104,7 +97,7 @@ class Epochs:
             return flatten([flatten(results) * rows, rows]), previous
 
         @tf.function(jit_compile=True, autograph=False)
-        def apply_mean(total: Tensor) -> Tensor:
+        def apply_mean(total: Tensor) -> Metrics:
             return apply(unflatten(total / tf.maximum(total[-1], 1.0), shapes))
 
         vector, previous = weighted_gradients(*arguments)

@@ -10,13 +10,13 @@ from tf_agents.trajectories import Trajectory
 
 from ..base.settings import Count, Fraction, NonNegative, Positive
 from .agent import Agent
-from .epochs import Epochs, Loss, mean_over_steps
+from .epochs import Epochs, Loss
 from .networks import Mlp, Network, PolicyHead, StochasticActor, dense
 from .normalizers import Moments, Normalizer
 from .optimizers import Adam, Optimizer
 from .returns import Rows, generalized_advantages, running_returns
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, masked_mean
+from .tensors import Metrics, Tensor, masked_mean, mean_over_steps
 
 _MAX_ENVS = 16384
 
@@ -78,7 +78,9 @@ class OnPolicyAgent(Agent):
             self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
-        self._compiled_update = tf.function(self._learn, jit_compile=self.replicas.count == 1, autograph=False)
+        self._compiled_update = tf.function(
+            self._learn, jit_compile=self.replicas.count == 1, autograph=False
+        )
         return self.actor
 
     @property
@@ -121,9 +123,7 @@ class OnPolicyAgent(Agent):
         metrics |= self._improve(batch, units=rows.valid.shape[0])
         metrics["update/learning_rate"] = self._optimizer.learning_rate.value()
         # Only now, or the normalizer's drift would count as a change of policy.
-        if self.normalize_observations:
-            moments = Moments.of(observations[:, :-1], rows.valid, self.replicas)
-            self.encoder.normalizer.absorb(moments)
+        self._absorb(observations[:, :-1], rows.valid)
         self.train_step_counter.assign_add(1)
         return metrics
 

@@ -9,12 +9,12 @@ import tensorflow as tf
 from ..base.errors import ConfigError
 from ..base.settings import NonNegative, Positive, configurable
 from . import losses
-from .epochs import Loss, mean_over_steps
+from .epochs import Loss
 from .networks import StochasticActor
 from .objectives import KLAdaptiveRate, KLPenalty, Objective
 from .on_policy import Batch, OnPolicyAgent
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, masked_mean
+from .tensors import Metrics, Tensor, masked_mean, mean_over_steps
 
 
 @configurable

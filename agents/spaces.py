@@ -32,6 +32,14 @@ def _is_category(spec: Any) -> bool:
     return spec.shape.rank == 0 and spec.dtype in (tf.int32, tf.int64) and hasattr(spec, "minimum")
 
 
+def flat_size(spec: Nest) -> int:
+    """A category takes one column for each of its values."""
+    return sum(
+        int(leaf.maximum - leaf.minimum + 1) if _is_category(leaf) else leaf.shape.num_elements()
+        for leaf in tf.nest.flatten(spec)
+    )
+
+
 class ObservationEncoder(tf.Module):
     """Joins the parts of an observation into a vector, in the order of their sorted keys."""
 
@@ -39,16 +47,10 @@ class ObservationEncoder(tf.Module):
         super().__init__()
         self._specs = tuple(tf.nest.flatten(spec))
         self._scale_ranges = scale_ranges
-        self.size = sum(self._width(leaf) for leaf in self._specs)
+        self.size = flat_size(spec)
         self.normalizer = Normalizer([self.size], clip)
         if scale_ranges and not all(_center_and_radius(leaf)[2] for leaf in self._specs):
             _log.info("Not scaling the infinite range of the observations.")
-
-    @staticmethod
-    def _width(spec: Any) -> int:
-        if _is_category(spec):
-            return int(spec.maximum - spec.minimum + 1)
-        return spec.shape.num_elements()
 
     def flatten(self, observation: Nest) -> Tensor:
         """Returns [batch, size], with all leading axes merged into one."""
@@ -58,7 +60,7 @@ class ObservationEncoder(tf.Module):
                 categories = np.arange(spec.minimum, spec.maximum + 1, dtype=spec.minimum.dtype)
                 columns.append(tf.cast(tf.reshape(value, [-1, 1]) == categories, tf.float32))
                 continue
-            column = tf.reshape(tf.cast(value, tf.float32), [-1, self._width(spec)])
+            column = tf.reshape(tf.cast(value, tf.float32), [-1, flat_size(spec)])
             if self._scale_ranges:
                 center, radius, _ = _center_and_radius(spec)
                 column = (column - center) / radius

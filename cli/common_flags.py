@@ -36,7 +36,9 @@ def define_env(values: flags.FlagValues) -> None:
 
 
 def define_gin_param(values: flags.FlagValues) -> None:
-    flags.DEFINE_multi_string("gin_param", [], "A binding, such as Env.count=8. Repeatable.", values)
+    flags.DEFINE_multi_string(
+        "gin_param", [], "A binding, such as Env.count=8. Repeatable.", values
+    )
     flags.DEFINE_alias("gin_bindings", "gin_param", values)
     values["gin_bindings"].help = "The same as --gin_param."
 

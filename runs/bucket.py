@@ -99,7 +99,9 @@ class BucketStorage(Storage):
         names, token = [], None
         while True:  # Page by page, so that a retry repeats one request, not all of them.
             try:
-                page, token = self._call("list", folder, functools.partial(self._page, prefix, token))
+                page, token = self._call(
+                    "list", folder, functools.partial(self._page, prefix, token)
+                )
             except exceptions.NotFound:
                 raise self._no_bucket() from None
             names += [blob.name.removeprefix(self._prefix) for blob in page]

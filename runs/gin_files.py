@@ -52,7 +52,9 @@ def decode(data: bytes, origin: str) -> str:
         # In an old code page. Which one cannot be known, but in comments it does not matter.
         text = data.decode("utf-8", "replace")
         if any("\ufffd" in line.partition("#")[0] for line in text.splitlines()):
-            raise ConfigError(f"{origin} is not UTF-8 or UTF-16 ({error}). Save it as UTF-8.") from None
+            raise ConfigError(
+                f"{origin} is not UTF-8 or UTF-16 ({error}). Save it as UTF-8."
+            ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 

@@ -69,7 +69,9 @@ class Config:
 
     def check_macros(self) -> None:
         defined = [scope for scope, name in gin_internals._CONFIG if name == "gin.macro"]
-        for reference in gin_internals.iterate_references(gin_internals._CONFIG, gin_internals.macro):
+        for reference in gin_internals.iterate_references(
+            gin_internals._CONFIG, gin_internals.macro
+        ):
             if (name := reference.config_key[0]) not in defined:
                 raise ConfigError(f"The macro %{name} has no value.{suggestion(name, defined)}")
 
@@ -78,7 +80,9 @@ class Config:
         used = list(gin_internals._OPERATIVE_CONFIG)
         for (scope, name), written in self._users.items():
             scopes = [each for each, other in used if other == name]
-            if unless(name) or any(not scope or f"{each}/".startswith(f"{scope}/") for each in scopes):
+            if unless(name) or any(
+                not scope or f"{each}/".startswith(f"{scope}/") for each in scopes
+            ):
                 continue
             if name == "gin.macro":
                 if gin_internals._CONFIG[scope, name] and _is_referenced(scope):
@@ -87,7 +91,9 @@ class Config:
             short = name.rpartition(".")[2]
             if scopes:
                 hint = suggestion(scope, filter(None, scopes))
-                raise ConfigError(f"{written} has no effect: no {short} has the scope '{scope}'.{hint}")
+                raise ConfigError(
+                    f"{written} has no effect: no {short} has the scope '{scope}'.{hint}"
+                )
             raise ConfigError(f"{written} has no effect: this run uses no {short}.")
 
     def text(self) -> str:
@@ -137,7 +143,9 @@ def _look_up(selector: str, where: str) -> Any:
     with _as_config_error(where):
         if configurable := gin_internals._REGISTRY.get_match(selector):
             return configurable
-    known = [name for name, _ in gin_internals._REGISTRY.items() if not name.startswith("tf_agents")]
+    known = [
+        name for name, _ in gin_internals._REGISTRY.items() if not name.startswith("tf_agents")
+    ]
     hint = suggestion(selector, [name.rpartition(".")[2] for name in known])
     raise ConfigError(
         f"Unknown name '{selector}' ({where}).{hint or ' If it is yours, `import` its module first.'}"

@@ -71,6 +71,8 @@ class Driver:
     def _decide_uncompiled(self, packed: Any, policy_state: Any, counts: Any, limits: Any) -> Any:
         """All of a step but the simulation. Counts are of batched steps, steps and episodes."""
         now = self._env.unpack(packed)
-        steps, episodes = (tf.reduce_sum(tf.cast(f, tf.int32)) for f in (~now.is_first(), now.is_last()))
+        steps, episodes = (
+            tf.reduce_sum(tf.cast(f, tf.int32)) for f in (~now.is_first(), now.is_last())
+        )
         counts += tf.stack([1, steps, episodes])
         return tf.reduce_all(counts < limits), counts, self._policy.action(now, policy_state)

@@ -56,7 +56,9 @@ class Evaluator:
 
     def _run_episodes(self) -> list[Episode]:
         # Each env has a quota. Taking the first to finish would favour short episodes.
-        wanted = np.bincount(np.arange(self._episodes) % self.env.batch_size, minlength=self.env.batch_size)
+        wanted = np.bincount(
+            np.arange(self._episodes) % self.env.batch_size, minlength=self.env.batch_size
+        )
         episodes = []
         while wanted.any():
             self.driver.run(max_episodes=int(wanted.sum()))
@@ -98,7 +100,9 @@ def check_same_spaces(expected: dict[str, Any], found: dict[str, Any], env_name:
 
 def _layout(space: dict[str, Any]) -> str:
     if "dict" in space:
-        return "{" + ", ".join(f"{key}: {_layout(part)}" for key, part in space["dict"].items()) + "}"
+        return (
+            "{" + ", ".join(f"{key}: {_layout(part)}" for key, part in space["dict"].items()) + "}"
+        )
     if "tuple" in space:
         return "(" + ", ".join(map(_layout, space["tuple"])) + ")"
     choices = f" from {space['minimum']} to {space['maximum']}" if space["dtype"] == "int64" else ""

@@ -52,7 +52,9 @@ class Experiment(Settings):
 def _require_subclass(setting: str, value: Any, base: type, example: str) -> None:
     if not (isinstance(value, type) and issubclass(value, base)):
         name = getattr(value, "__name__", value)
-        raise ConfigError(f"{setting} must be a subclass of {base.__name__} such as {example}, not {name}.")
+        raise ConfigError(
+            f"{setting} must be a subclass of {base.__name__} such as {example}, not {name}."
+        )
 
 
 @configurable

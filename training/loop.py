@@ -117,7 +117,10 @@ class TrainLoop:
         score = progress.evaluation["return_mean"]
         is_best = progress.best_score is None or score > progress.best_score
         self.reporter.evaluated(tally, is_best, self.saver.seconds)
-        if self._experience is not None and self._updated_at > progress.steps - self.evaluation.every:
+        if (
+            self._experience is not None
+            and self._updated_at > progress.steps - self.evaluation.every
+        ):
             self.reporter.histograms(self._experience)
         if is_best:
             progress.best_step, progress.best_score = progress.steps, score

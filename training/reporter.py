@@ -44,7 +44,9 @@ class Reporter:
 
     def updated(self, metrics: dict[str, Any]) -> None:
         tally, steps = self._tally, self._progress.steps
-        if not tally or (tally.steps < self._experiment.log_every and steps < self._experiment.steps):
+        if not tally or (
+            tally.steps < self._experiment.log_every and steps < self._experiment.steps
+        ):
             return
         numbers = {tag: float(value) for tag, value in metrics.items()}
         for line in self._agent.log_lines(numbers):

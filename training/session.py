@@ -36,17 +36,23 @@ class Parts:
     evaluator: Evaluator
 
 
-def build(plan: Plan, config: Config, replicas: Any, cleanup: contextlib.ExitStack, check_for_stop: Any) -> Parts:
+def build(
+    plan: Plan, config: Config, replicas: Any, cleanup: contextlib.ExitStack, check_for_stop: Any
+) -> Parts:
     seed = plan.experiment.seed or 0
     collector = plan.experiment.make_collector()
     if replicas.count > 1 and not collector.distributable:
-        raise ConfigError(f"{type(collector).__name__} cannot run on several replicas; use Rollouts.")
+        raise ConfigError(
+            f"{type(collector).__name__} cannot run on several replicas; use Rollouts."
+        )
     env = cleanup.enter_context(plan.machine.open(plan.env, [seed], check_for_stop))
     specs = env.task.describe()
     agent = plan.experiment.make_agent(specs, replicas)
     agent.connect(env.batch_size, env.batch.score_goals if env.task.has_goals else None, check_fits)
     collector.connect(env, agent.collect_policy)
-    evaluator = Evaluator(agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop)
+    evaluator = Evaluator(
+        agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop
+    )
     cleanup.callback(evaluator.close)
     env.start()  # A careless env shows at its first reset, and may read bindings there.
     config.check_all_used()
@@ -80,7 +86,9 @@ class Session:
             if replicas.index == 0:
                 writer = RunWriter(self._run, plan.machine.keep_checkpoints)
                 cleanup.callback(writer.close)
-            progress = self._restore(parts.agent, replicas.share_checkpoint(writer and writer.resumed))
+            progress = self._restore(
+                parts.agent, replicas.share_checkpoint(writer and writer.resumed)
+            )
             loop = self._make_loop(plan, parts, progress, writer)
             if writer:
                 self._begin(writer, plan, parts, config.text(), loop)
@@ -101,7 +109,9 @@ class Session:
     def _restore(self, agent: Agent, checkpoint: Checkpoint | None) -> Progress:
         if checkpoint:
             saver.resume(agent, checkpoint, self._run.storage)
-            _log.info("Resume the run in %s from step %d.", self._run.root, checkpoint.progress.steps)
+            _log.info(
+                "Resume the run in %s from step %d.", self._run.root, checkpoint.progress.steps
+            )
             return checkpoint.progress
         _log.info("Start a new run and write summaries and checkpoints to %s.", self._run.root)
         if ancestor := self._ancestor():
@@ -130,7 +140,9 @@ class Session:
             self._stop,
         )
 
-    def _begin(self, writer: RunWriter, plan: Plan, parts: Parts, config: str, loop: TrainLoop) -> None:
+    def _begin(
+        self, writer: RunWriter, plan: Plan, parts: Parts, config: str, loop: TrainLoop
+    ) -> None:
         self._run.storage.outage_seconds = plan.machine.outage_seconds
         if not loop.is_finished:
             writer.delete(folder.RESULT)

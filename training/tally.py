@@ -15,7 +15,9 @@ class Tally:
     sums: np.ndarray  # Steps, episodes, score, squared score, length; a count and sum per key.
 
     @classmethod
-    def of(cls, info_keys: Sequence[str], steps: int = 0, episodes: Iterable[Episode] = ()) -> "Tally":
+    def of(
+        cls, info_keys: Sequence[str], steps: int = 0, episodes: Iterable[Episode] = ()
+    ) -> "Tally":
         sums = np.zeros(5 + 2 * len(info_keys))
         sums[0] = steps
         for _, score, length, info in episodes:
@@ -46,7 +48,9 @@ class Tally:
         }
         for key, (count, total) in zip(self.info_keys, self.sums[5:].reshape(-1, 2), strict=True):
             if count:
-                report["success_rate" if key == "is_success" else f"info/{key}"] = float(total / count)
+                report["success_rate" if key == "is_success" else f"info/{key}"] = float(
+                    total / count
+                )
         return report
 
     def summaries(self) -> dict[str, float]:

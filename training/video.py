@@ -63,7 +63,9 @@ def _mp4(frames: Iterator[np.ndarray], rate: float) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "video.mp4")
         size = first.shape[1::-1]
-        writer = imageio_ffmpeg.write_frames(path, size, fps=rate, macro_block_size=2, ffmpeg_log_level="error")
+        writer = imageio_ffmpeg.write_frames(
+            path, size, fps=rate, macro_block_size=2, ffmpeg_log_level="error"
+        )
         with contextlib.closing(writer):
             writer.send(None)
             for frame in itertools.chain([first], frames):

@@ -1,0 +1,128 @@
+"""Trust region policy optimization (Schulman et al., 2015)."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ..base.errors import ConfigError
+from ..base.settings import Count, Fraction, NonNegative, Positive, configurable
+from .epochs import Loss
+from .networks import StochasticActor
+from .on_policy import Batch, OnPolicyAgent
+from .schedules import Schedule
+from .tensors import Metrics, Tensor, dot, flatten, masked_mean, unflatten
+
+
+@configurable
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class TRPO(OnPolicyAgent):
+    """Takes the largest natural-gradient step that keeps within a KL bound.
+
+    The optimizer, the epochs and the minibatches are the critic's alone.
+
+    Attributes:
+        max_kl: The bound on the mean KL(old ‖ new).
+        damping: Added to the diagonal of the Fisher matrix.
+        fisher_stride: Estimates that matrix from every n-th row only.
+        line_search_shrink: The factor on a rejected step.
+    """
+
+    max_kl: Positive = 0.01
+    conjugate_gradient_steps: Count = 25
+    damping: NonNegative = 0.1
+    fisher_stride: Count = 1
+    line_search_shrink: Fraction = 0.8
+    line_search_tries: Count = 10
+
+    epochs: Count = 20
+    minibatch_size: Count | None = 128
+    learning_rate: Schedule = 1e-3
+    max_gradient_norm: Positive | None = None
+    value_weight: NonNegative = 1.0
+
+    def _build(self) -> StochasticActor:
+        if self.value_network is None:
+            raise ConfigError("TRPO needs a value_network: a shared one would escape the KL bound.")
+        return super()._build()
+
+    def _optimized(self) -> list[tf.Variable]:
+        return self._critic_variables
+
+    def minibatch_loss(self, batch: Batch) -> Loss:
+        error = tf.square(self.predict(batch.inputs)[1] - batch.value_target)
+        loss = self.value_weight * masked_mean(error, batch.mask)
+        return Loss(loss, {"loss/value": loss})
+
+    def _improve(self, batch: Batch, units: int) -> Metrics:
+        weights = list(self.actor.trainable)
+        sparse = tf.nest.map_structure(lambda column: column[:: self.fisher_stride], batch)
+
+        def fisher_times(vector: Tensor) -> Tensor:
+            with tf.GradientTape() as outer:
+                with tf.GradientTape() as inner:
+                    _, kl = self._gain_and_kl(sparse)
+                slope = dot(flatten(inner.gradient(kl, weights)), vector)
+            return flatten(outer.gradient(slope, weights)) + self.damping * vector
+
+        with tf.GradientTape() as tape:
+            gain, _ = self._gain_and_kl(batch)
+        gradient = flatten(tape.gradient(gain, weights))
+        direction = conjugate_gradient(fisher_times, gradient, self.conjugate_gradient_steps)
+        curvature = dot(direction, fisher_times(direction))
+        step = direction * tf.sqrt(tf.math.divide_no_nan(2 * self.max_kl, curvature))
+        return self._line_search(batch, step, gain) | super()._improve(batch, units)
+
+    def _gain_and_kl(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        new = self.actor(batch.inputs)
+        log_ratio = (new.log_prob(batch.sample) - batch.old.log_prob(batch.sample)) * batch.mask
+        gain = masked_mean(tf.exp(log_ratio) * batch.advantage, batch.mask)
+        return gain, masked_mean(batch.old.kl(new), batch.mask)
+
+    def _line_search(self, batch: Batch, step: Tensor, old_gain: Tensor) -> Metrics:
+        """Keeps the first step that gains within the bound, or else the old weights."""
+        weights = self.actor.trainable
+        start = flatten(weights)
+
+        def move_to(point: Tensor) -> None:
+            for variable, value in zip(weights, unflatten(point, weights), strict=True):
+                variable.assign(value)
+
+        def attempt(tries: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+            move_to(start + self.line_search_shrink**tries * step)
+            gain, kl = self._gain_and_kl(batch)
+            return tries + 1, (gain > old_gain) & (kl <= self.max_kl), gain, kl
+
+        tries, accepted, gain, kl = tf.while_loop(
+            lambda tries, accepted, *_: ~accepted & (tries < self.line_search_tries),
+            attempt,
+            (0.0, False, old_gain, 0.0),
+        )
+        move_to(tf.where(accepted, flatten(weights), start))
+        return {
+            "policy/gain": tf.where(accepted, gain - old_gain, 0.0),
+            "policy/kl_change": tf.where(accepted, kl, 0.0),
+            "policy/line_search_tries": tries,
+            "policy/step_accepted": tf.cast(accepted, tf.float32),
+        }
+
+
+def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
+    """Solves A x = target, for a positive definite A that is given as its product with a vector."""
+
+    def refine(x: Tensor, residual: Tensor, direction: Tensor) -> tuple[Tensor, ...]:
+        image, error = times(direction), dot(residual, residual)
+        length = tf.math.divide_no_nan(error, dot(direction, image))
+        residual -= length * image
+        return (
+            x + length * direction,
+            residual,
+            residual + dot(residual, residual) / error * direction,
+        )
+
+    return tf.while_loop(
+        lambda x, residual, direction: dot(residual, residual) > 1e-10,
+        refine,
+        (tf.zeros_like(target), target, target),
+        maximum_iterations=steps,
+    )[0]
