@@ -1,6 +1,15 @@
 """Antics: reinforcement learning for TensorFlow 2 and Keras 3, in the TF-Agents style."""
 
-from .api import evaluate, load_policy, train
+from .api import evaluate, export, import_sb3, load_policy, train
 from .base.errors import AnticsError, ConfigError, Interrupted
 
-__all__ = ["AnticsError", "ConfigError", "Interrupted", "evaluate", "load_policy", "train"]
+__all__ = [
+    "AnticsError",
+    "ConfigError",
+    "Interrupted",
+    "evaluate",
+    "export",
+    "import_sb3",
+    "load_policy",
+    "train",
+]

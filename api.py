@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .base.errors import ConfigError
+from .base.errors import ConfigError, suggestion
 from .base.startup import load_tf_agents
 
 if TYPE_CHECKING:
     from .agents.policies import Policy
 
 PathLike = str | os.PathLike[str]
+_FORMATS = "saved_model", "tflite", "onnx"
 
 
 def train(
@@ -116,6 +117,66 @@ def load_policy(root_dir: PathLike, *, checkpoint: str | int = "latest") -> "Pol
     from .training import stored
 
     return stored.load_agent(run, checkpoint)[0].policy
+
+
+def export(
+    root_dir: PathLike, *, format: str, output: PathLike, checkpoint: str | int = "latest"
+) -> None:
+    """Writes a run's deterministic policy for use without Antics.
+
+    Args:
+        root_dir: The run.
+        format: "saved_model", "tflite" or "onnx".
+        output: A folder for a SavedModel, else a file.
+        checkpoint: "latest", "best" or a step.
+    """
+    from .runs.folder import RunFolder
+
+    if format not in _FORMATS:
+        hint = suggestion(format, _FORMATS)
+        raise ConfigError(f"The format is one of {', '.join(_FORMATS)}, not '{format}'.{hint}")
+    run = RunFolder.existing(root_dir)
+    load_tf_agents()
+    from .training import stored
+
+    stored.export(run, checkpoint, format, os.fspath(output))
+
+
+def import_sb3(
+    file: PathLike,
+    root_dir: PathLike,
+    *,
+    env: str | Callable[..., Any],
+    vec_normalize: PathLike | None = None,
+    gin_params: str | Sequence[str] = (),
+) -> None:
+    """Turns a Stable-Baselines3 model into a run at step 0. Nothing in its files is executed.
+
+    Args:
+        file: The model's zip, or its `data` JSON, which gives a config and no weights.
+        root_dir: A folder that holds no run yet.
+        env: What the model was trained on.
+        vec_normalize: Its `vecnormalize.pkl`.
+        gin_params: Bindings, such as the env's wrappers.
+    """
+    from .formats.sb3_files import Model, VecNormalize
+    from .formats.torch_file import MAX_BYTES
+    from .runs.folder import RunFolder
+    from .runs.storage import read_existing_file
+
+    def read(kind: Any, path: PathLike) -> Any:
+        return kind.read(read_existing_file(os.fspath(path), MAX_BYTES), os.fspath(path))
+
+    run = RunFolder(root_dir)
+    if run.holds_run:
+        raise ConfigError(f"{run.root} holds a run already. Use another --root_dir.")
+    run.check_can_hold_run()
+    model = read(Model, file)
+    normalizer = None if vec_normalize is None else read(VecNormalize, vec_normalize)
+    load_tf_agents()
+    from .training import importing
+
+    importing.import_sb3(run, model, os.fspath(file), normalizer, env, _listed(gin_params))
 
 
 def _listed(value: Any) -> list[Any]:

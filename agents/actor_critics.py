@@ -37,11 +37,16 @@ class DeterministicActor(_Headed):
 
 
 class SquashedActor(_Headed):
-    def __init__(self, make_body: Callable[[], Any], input_size: int, size: int):
+    def __init__(
+        self, make_body: Callable[[], Any], input_size: int, size: int, clip: float | None
+    ):
         super().__init__(make_body, input_size, 2 * size)
+        self._mean_clip = clip
 
     def __call__(self, inputs: Tensor) -> SquashedGaussian:
         mean, log_std = tf.split(self.head(self.body(inputs)), 2, axis=-1)
+        if self._mean_clip:
+            mean = tf.clip_by_value(mean, -self._mean_clip, self._mean_clip)
         return SquashedGaussian(mean, tf.clip_by_value(log_std, -20.0, 2.0))
 
 

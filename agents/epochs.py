@@ -9,7 +9,7 @@ import tensorflow as tf
 from .optimizers import Optimizer
 from .randomness import RandomStream
 from .replicas import Replicas
-from .tensors import Metrics, Nest, Tensor, flatten, masked_mean, repeat, unflatten
+from .tensors import Metrics, Nest, Tensor, compiled, flatten, masked_mean, repeat, unflatten
 
 
 class Loss(NamedTuple):
@@ -90,13 +90,13 @@ class Epochs:
         """Averages everything in one all-reduce, each replica weighted by its number of rows."""
         shapes: list[Tensor] = []
 
-        @tf.function(jit_compile=True, autograph=False)
+        @compiled
         def weighted_gradients(*arguments: Any) -> tuple[Tensor, Nest]:
             (*results, rows), previous = gradients(*arguments)
             shapes[:] = [*results, rows]
             return flatten([flatten(results) * rows, rows]), previous
 
-        @tf.function(jit_compile=True, autograph=False)
+        @compiled
         def apply_mean(total: Tensor) -> Metrics:
             return apply(unflatten(total / tf.maximum(total[-1], 1.0), shapes))
 

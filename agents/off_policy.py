@@ -20,7 +20,7 @@ from .optimizers import Adam, Optimizer
 from .replay import ReplayBuffer, Transitions
 from .returns import Rows
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, mean_over_steps, repeat
+from .tensors import Metrics, Tensor, compiled, mean_over_steps, repeat
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -82,8 +82,8 @@ class OffPolicyAgent(Agent):
         self._critic_optimizer = Optimizer(self.optimizer, self.critics.trainable)
         self._steps_seen = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._acts_at_random = tf.Variable(self.random_steps > 0, trainable=False)
-        self._observe = tf.function(self._observe_uncompiled, jit_compile=True, autograph=False)
-        self._compiled_update = tf.function(self._learn, jit_compile=True, autograph=False)
+        self._observe = compiled(self._observe_uncompiled)
+        self._compiled_update = compiled(self._learn)
         return actor
 
     def connect(self, env_count: int, score_goals: Callable | None, check_fits: Callable) -> None:

@@ -16,7 +16,7 @@ from .normalizers import Moments, Normalizer
 from .optimizers import Adam, Optimizer
 from .returns import Rows, generalized_advantages, running_returns
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, masked_mean, mean_over_steps
+from .tensors import Metrics, Tensor, compiled, masked_mean, mean_over_steps
 
 _MAX_ENVS = 16384
 
@@ -78,9 +78,7 @@ class OnPolicyAgent(Agent):
             self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
-        self._compiled_update = tf.function(
-            self._learn, jit_compile=self.replicas.count == 1, autograph=False
-        )
+        self._compiled_update = compiled(self._learn, xla=self.replicas.count == 1)
         return self.actor
 
     @property

@@ -21,13 +21,16 @@ class SAC(OffPolicyAgent):
     Attributes:
         initial_temperature: The first price. It learns at the actor's rate.
         target_entropy: None is minus the number of action dimensions.
+        mean_clip: A bound on the mean before tanh, as imported gSDE models have.
     """
 
     initial_temperature: Positive = 1.0
     target_entropy: float | None = None
+    mean_clip: Positive | None = None
 
     def _make_actor(self) -> SquashedActor:
-        return SquashedActor(self.policy_network, self.encoder.size, self.actions.size)
+        sizes = self.encoder.size, self.actions.size
+        return SquashedActor(self.policy_network, *sizes, self.mean_clip)
 
     def _build(self) -> SquashedActor:
         actor = super()._build()

@@ -1,10 +1,12 @@
 """The two ends of a policy: observations to one vector, and network outputs to actions."""
 
+import functools
 import logging
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.util.nest import flatten_up_to
 
 from .normalizers import Normalizer
 from .tensors import Nest, Tensor
@@ -46,6 +48,7 @@ class ObservationEncoder(tf.Module):
     def __init__(self, spec: Nest, scale_ranges: bool, clip: float | None):
         super().__init__()
         self._specs = tuple(tf.nest.flatten(spec))
+        self._leaves = functools.partial(flatten_up_to, spec, check_types=False)
         self._scale_ranges = scale_ranges
         self.size = flat_size(spec)
         self.normalizer = Normalizer([self.size], clip)
@@ -55,7 +58,7 @@ class ObservationEncoder(tf.Module):
     def flatten(self, observation: Nest) -> Tensor:
         """Returns [batch, size], with all leading axes merged into one."""
         columns = []
-        for value, spec in zip(tf.nest.flatten(observation), self._specs, strict=True):
+        for value, spec in zip(self._leaves(observation), self._specs, strict=True):
             if _is_category(spec):
                 categories = np.arange(spec.minimum, spec.maximum + 1, dtype=spec.minimum.dtype)
                 columns.append(tf.cast(tf.reshape(value, [-1, 1]) == categories, tf.float32))

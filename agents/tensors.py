@@ -1,5 +1,6 @@
 """Type names and small operations that all the agents share."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,6 +9,11 @@ import tensorflow as tf
 Tensor = Any
 Nest = Any
 Metrics = dict[str, Tensor]  # By summary tag.
+
+
+def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
+    # Through a partial, or TensorFlow takes the first traces of many objects for retracing.
+    return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
 
 
 def masked_mean(values: Tensor, mask: Tensor, axis: int | None = None) -> Tensor:

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import gc
 import os
 import sys
 import warnings
@@ -26,6 +27,19 @@ def native_output_silenced() -> Iterator[None]:
         yield
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """The imports make a million objects that never die. Searching them takes a second."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
 @functools.cache
 def load_tf_agents() -> None:
     """Imports TF-Agents, which needs `tf.keras` to be Keras 2. `import keras` stays Keras 3."""
@@ -34,7 +48,7 @@ def load_tf_agents() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     os.environ.setdefault("KERAS_BACKEND", "tensorflow")
     imported_too_early = "tensorflow" in sys.modules
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _collector_paused():
         warnings.simplefilter("ignore")
         import gym_notices.notices
         import tensorflow as tf
@@ -46,4 +60,5 @@ def load_tf_agents() -> None:
 
             tf.keras = tf.compat.v2.keras = sys.modules["tensorflow.keras"] = keras_v2
             tf.compat.v1.keras = keras_v1
+        import keras  # noqa: F401
         import tf_agents  # noqa: F401

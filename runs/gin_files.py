@@ -102,10 +102,9 @@ def _find(name: str, parents: tuple[str, ...]) -> tuple[str, bytes]:
     if found:
         return found[0]
     hint = suggestion(name.removesuffix(".gin"), shipped_experiments())
+    hint = hint or " `antics list` shows the experiments."
     where = f", which {parents[-1]} includes" if parents else ""
-    raise ConfigError(
-        f"No gin file or experiment '{name}'{where}.{hint or ' `antics list` shows the experiments.'}"
-    )
+    raise ConfigError(f"No gin file or experiment '{name}'{where}.{hint}")
 
 
 class Reference(NamedTuple):

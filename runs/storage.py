@@ -75,6 +75,17 @@ def read_file(path: str) -> bytes | None:
     return open_storage(folder or ".").read(name)
 
 
+def read_existing_file(path: str, max_bytes: int) -> bytes:
+    too_large = ConfigError(f"{path} is over the limit of {max_bytes >> 20} MiB.")
+    if os.path.isfile(path) and os.path.getsize(path) > max_bytes:
+        raise too_large
+    if (data := read_file(path)) is None:
+        raise ConfigError(f"There is no file {path}.")
+    if len(data) > max_bytes:
+        raise too_large
+    return data
+
+
 def write_file(path: str, data: bytes) -> None:
     """Writes one file that a user has asked for, local or in a bucket."""
     folder, name = os.path.split(path)

@@ -69,10 +69,8 @@ class Config:
 
     def check_macros(self) -> None:
         defined = [scope for scope, name in gin_internals._CONFIG if name == "gin.macro"]
-        for reference in gin_internals.iterate_references(
-            gin_internals._CONFIG, gin_internals.macro
-        ):
-            if (name := reference.config_key[0]) not in defined:
+        for name in _referenced_macros():
+            if name not in defined:
                 raise ConfigError(f"The macro %{name} has no value.{suggestion(name, defined)}")
 
     def check_all_used(self, unless: Callable[[str], bool] = lambda name: False) -> None:
@@ -85,7 +83,7 @@ class Config:
             ):
                 continue
             if name == "gin.macro":
-                if gin_internals._CONFIG[scope, name] and _is_referenced(scope):
+                if scope in _referenced_macros():
                     continue
                 raise ConfigError(f"{written} defines a macro that nothing uses.")
             short = name.rpartition(".")[2]
@@ -101,7 +99,7 @@ class Config:
         return gin.operative_config_str(max_line_length=100)
 
     def differences(self, stored: str) -> dict[str, tuple[str, str]]:
-        """Returns the stored and the present value of each setting of the experiment that differs."""
+        """Returns the stored and the present value of each setting that has changed."""
         before, now = gin_files.bindings(stored), gin_files.bindings(self.text())
         # A setting that the stored run does not know, and that nobody has bound, is a new default.
         keys = before.keys() | (now.keys() & gin_files.bindings(gin.config_str()).keys())
@@ -117,9 +115,9 @@ def param_sources(params: Iterable[str]) -> list[Source]:
     return [part for text in params for part in gin_files.expand(Source(text, "--gin_param"))]
 
 
-def _is_referenced(macro: str) -> bool:
-    references = gin_internals.iterate_references(gin_internals._CONFIG, gin_internals.macro)
-    return any(reference.config_key[0] == macro for reference in references)
+def _referenced_macros() -> list[str]:
+    keys = (each.config_key for each in gin_internals.iterate_references(gin_internals._CONFIG))
+    return [scope for scope, name in keys if name == "gin.macro"]
 
 
 @contextlib.contextmanager
@@ -148,7 +146,8 @@ def _look_up(selector: str, where: str) -> Any:
     ]
     hint = suggestion(selector, [name.rpartition(".")[2] for name in known])
     raise ConfigError(
-        f"Unknown name '{selector}' ({where}).{hint or ' If it is yours, `import` its module first.'}"
+        f"Unknown name '{selector}' ({where})."
+        + (hint or " If it is yours, `import` its module first.")
     )
 
 

@@ -60,8 +60,8 @@ class Console(logging.Handler):
                 unit_scale=True,
                 smoothing=0.05,
                 dynamic_ncols=True,
-                bar_format="{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix}, {rate_noinv_fmt}, "
-                "{remaining} left",
+                bar_format="{percentage:3.0f}%|{bar}| {n_fmt}/{total_fmt}{postfix}, "
+                "{rate_noinv_fmt}, {remaining} left",
             )
         if score is not None:
             self._bar.set_postfix_str(f"return {score:.4g}", refresh=False)

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
+from ..agents.tensors import compiled
 from ..envs.tf_environment import BatchedEnvironment
 
 UNLIMITED = 2**31 - 1
@@ -16,8 +17,8 @@ class Driver:
     def __init__(self, env: BatchedEnvironment, policy: Any, horizon: int, record: bool = True):
         self._env, self._policy, self._horizon, self._record = env, policy, horizon, record
         self._policy_state = policy.get_initial_state(env.batch_size)
-        self._decide = tf.function(self._decide_uncompiled, jit_compile=True, autograph=False)
-        self.compiled = tf.function(self._run, autograph=False)
+        self._decide = compiled(self._decide_uncompiled)
+        self.compiled = compiled(self._run, xla=False)
         self._unlimited = tf.constant([horizon, UNLIMITED, UNLIMITED])
 
     def run(self, max_steps: int = UNLIMITED, max_episodes: int = UNLIMITED) -> Trajectory | None:

@@ -92,7 +92,7 @@ class TrainLoop:
         )
         if metrics is not None:
             self._updated_at = self.progress.steps
-            self.reporter.updated(metrics)
+            self.reporter.updated(metrics, self.saver.seconds)
 
     def _update(self, experience: Trajectory, new_steps: int) -> dict[str, Any]:
         self._mid_update = True
@@ -100,8 +100,9 @@ class TrainLoop:
         loss, metrics = self.agent.train(experience)
         if not math.isfinite(loss):
             raise AnticsError(
-                f"The loss became {float(loss)} in the update at step {self.progress.steps + new_steps}, "
-                "which was not saved. Try a lower learning rate, or smaller rewards."
+                f"The loss became {float(loss)} in the update at step "
+                f"{self.progress.steps + new_steps}, which was not saved. "
+                "Try a lower learning rate, or smaller rewards."
             )
         self._mid_update, self._experience = False, experience
         return metrics

@@ -42,7 +42,7 @@ class Reporter:
         for name, value in seconds.items():
             self._seconds[name] += value
 
-    def updated(self, metrics: dict[str, Any]) -> None:
+    def updated(self, metrics: dict[str, Any], age: float) -> None:
         tally, steps = self._tally, self._progress.steps
         if not tally or (
             tally.steps < self._experiment.log_every and steps < self._experiment.steps
@@ -61,10 +61,11 @@ class Reporter:
             *speeds.values(),
         )
         self._console.show(steps, self._experiment.steps, self._score)
-        self._summarize("train", numbers | episodes | {f"speed/{k}": v for k, v in speeds.items()})
+        numbers |= {f"speed/{name}": speed for name, speed in speeds.items()}
+        self._summarize("train", numbers | episodes | {"time/seconds": age})
         self._tally, self._seconds = None, dict.fromkeys(self._seconds, 0.0)
 
-    def evaluated(self, tally: Tally, is_best: bool, seconds: float) -> None:
+    def evaluated(self, tally: Tally, is_best: bool, age: float) -> None:
         report = tally.report()
         success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
         _log.info(
@@ -76,7 +77,7 @@ class Reporter:
             success,
             " A new best." if is_best else "",
         )
-        self._summarize("eval", tally.summaries() | {"time/seconds": seconds})
+        self._summarize("eval", tally.summaries() | {"time/seconds": age})
 
     def histograms(self, experience: Trajectory) -> None:
         valid = tf.reshape(experience.next_step_type != StepType.FIRST, [-1]).numpy()

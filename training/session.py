@@ -1,62 +1,26 @@
 """One start of a training run: checks everything, takes the folder over, and runs the loop."""
 
 import contextlib
-import dataclasses
 import logging
 from typing import Any
 
 from ..agents import Agent
-from ..base.errors import AnticsError, ConfigError, Interrupted, first_message
-from ..envs.limits import check_fits
-from ..envs.tf_environment import BatchedEnvironment
+from ..base.errors import AnticsError, Interrupted, first_message
 from ..runs import checkpoints, folder, gin_files
 from ..runs.checkpoints import Checkpoint, Progress
 from ..runs.folder import RunFolder
 from ..runs.writer import RunWriter
 from . import cluster, saver
-from .collectors import Collector
 from .config import Config
 from .console import Console, details
-from .evaluation import Evaluator, check_same_spaces
+from .evaluation import check_same_spaces
 from .loop import TrainLoop
+from .parts import Parts
 from .reporter import Reporter
 from .request import Plan, Request, check_resumable, choose_seed, configure
 from .signals import StopSignal
 
 _log = logging.getLogger(__name__)
-
-
-@dataclasses.dataclass
-class Parts:
-    """All that a run needs, built and checked, before anything is written."""
-
-    env: BatchedEnvironment
-    agent: Agent
-    collector: Collector
-    evaluator: Evaluator
-
-
-def build(
-    plan: Plan, config: Config, replicas: Any, cleanup: contextlib.ExitStack, check_for_stop: Any
-) -> Parts:
-    seed = plan.experiment.seed or 0
-    collector = plan.experiment.make_collector()
-    if replicas.count > 1 and not collector.distributable:
-        raise ConfigError(
-            f"{type(collector).__name__} cannot run on several replicas; use Rollouts."
-        )
-    env = cleanup.enter_context(plan.machine.open(plan.env, [seed], check_for_stop))
-    specs = env.task.describe()
-    agent = plan.experiment.make_agent(specs, replicas)
-    agent.connect(env.batch_size, env.batch.score_goals if env.task.has_goals else None, check_fits)
-    collector.connect(env, agent.collect_policy)
-    evaluator = Evaluator(
-        agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop
-    )
-    cleanup.callback(evaluator.close)
-    env.start()  # A careless env shows at its first reset, and may read bindings there.
-    config.check_all_used()
-    return Parts(env, agent, collector, evaluator)
 
 
 class Session:
@@ -77,7 +41,7 @@ class Session:
             if plan.experiment.seed is None:
                 config.bind(seed=int(replicas.from_chief(str(choose_seed(resumed)).encode())))
                 plan = Plan.from_gin()
-            parts = build(plan, config, replicas, cleanup, self._check_for_stop)
+            parts = Parts.build(plan, config, replicas, cleanup, self._check_for_stop)
             old_budget = None
             if resumed:
                 old_budget = check_resumable(config, resumed, self._request.allow_config_change)
@@ -91,7 +55,7 @@ class Session:
             )
             loop = self._make_loop(plan, parts, progress, writer)
             if writer:
-                self._begin(writer, plan, parts, config.text(), loop)
+                self._begin(writer, plan, parts, config, loop)
             self._announce(parts.agent, config.text(), progress, plan.experiment.steps, old_budget)
             return self._finish(loop, writer, replicas)
 
@@ -141,14 +105,12 @@ class Session:
         )
 
     def _begin(
-        self, writer: RunWriter, plan: Plan, parts: Parts, config: str, loop: TrainLoop
+        self, writer: RunWriter, plan: Plan, parts: Parts, config: Config, loop: TrainLoop
     ) -> None:
         self._run.storage.outage_seconds = plan.machine.outage_seconds
         if not loop.is_finished:
             writer.delete(folder.RESULT)
-        info = (self._run.info or {}) | folder.run_info(plan.env.name, parts.env.task.describe())
-        info["env_is_function"] = "Env.id" not in gin_files.bindings(config)
-        writer.begin(info, config, loop.progress)
+        writer.begin(parts.info(plan, config), config.text(), loop.progress)
         self._console.copy_to(writer)
         loop.saver.save()
 
@@ -161,8 +123,8 @@ class Session:
         _log.info("Graph contains %d trainable variables.", agent.count_trainable())
         if old_budget:
             _log.warning(
-                "The budget grows from %d to %d steps. Schedules stretch with it, so they go back "
-                "from %.0f%% to %.0f%% of their course: a learning rate that had fallen rises again.",
+                "The budget grows from %d to %d steps. Schedules stretch with it, so they go "
+                "back from %.0f%% to %.0f%% of their course: a rate that had fallen rises again.",
                 old_budget,
                 budget,
                 100 * min(progress.steps / old_budget, 1),

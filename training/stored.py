@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,14 +10,17 @@ import gin
 
 from ..agents import Agent
 from ..base.errors import ConfigError
-from ..runs import checkpoints
+from ..runs import checkpoints, gin_files
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
+from ..runs.storage import open_storage, write_file
 from . import saver
 from .config import Config, param_sources
 from .evaluation import Evaluator
 from .experiment import Experiment, Machine
 from .request import Plan, require_env, stored_source
+
+_log = logging.getLogger(__name__)
 
 
 def _restored(run: RunFolder, experiment: Experiment, checkpoint: Checkpoint) -> Agent:
@@ -39,6 +43,28 @@ def load_agent(run: RunFolder, which: str | int) -> tuple[Agent, int]:
             raise ConfigError(
                 f"{str(error).splitlines()[0]} Make the module that defines it importable."
             ) from None
+
+
+def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
+    from ..formats.export import Export
+
+    output = output.rstrip("/")
+    if format == "saved_model":
+        present = open_storage(output).names()
+        if present and "saved_model.pb" not in present:
+            raise ConfigError(f"{output} holds other files than a SavedModel. Use a new folder.")
+    agent, step = load_agent(run, which)
+    wrappers = gin_files.bindings(run.config or "").get("Env.wrappers", "[]")
+    if wrappers != "[]":
+        _log.warning(
+            "The export cannot contain the env's wrappers, %s. Whatever they do to observations "
+            "and actions, its caller must do too.",
+            wrappers,
+        )
+    assert run.info
+    facts = {"env_id": run.info["env_id"], "env_steps": step, "wrappers": wrappers}
+    for suffix, data in Export(agent.policy).files(format, facts | {"specs": run.specs}).items():
+        write_file(output + suffix, data)
 
 
 def evaluate(

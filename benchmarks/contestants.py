@@ -1,0 +1,120 @@
+"""Each function runs one contestant, and returns its steps per second and other figures."""
+
+import ast
+import contextlib
+import json
+import multiprocessing
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from antics.envs.limits import available_cpus
+from antics.runs import gin_files
+
+HERE = Path(__file__).absolute().parent
+PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
+
+
+def settings_of(experiment):
+    text = "\n".join(source.text for source in gin_files.read(experiment))
+    settings = {}
+    for key, value in gin_files.bindings(text).items():
+        with contextlib.suppress(SyntaxError):
+            value = ast.literal_eval(value)
+        settings[key.rpartition(".")[2]] = value
+    return settings
+
+
+def antics(experiment, steps, *bindings, root=None):
+    """Runs the real binary. Its own figure leaves out the first update and the evaluations."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "antics", "train", f"--root_dir={root or folder}"]
+        command += [f"--gin_file={experiment}", f"--steps={steps}", "--seed=0"]
+        # Schedules shrink with the budget, and so the last evaluation is the only one.
+        command += [f"--gin_param={each}" for each in (f"Evaluation.every={10 * steps}", *bindings)]
+        started, memory, log = time.monotonic(), [], []
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        ) as process:
+            for line in process.stderr:
+                log.append(line)
+                if " Step " in line and not memory:
+                    first_update = time.monotonic() - started
+                    memory.append(_gigabytes(process.pid))
+                    threading.Thread(target=_watch, args=(process, memory), daemon=True).start()
+            printed = process.stdout.read()
+    assert process.returncode == 0, "".join(log[-20:])
+    return {
+        "steps/s": json.loads(printed)["steps_per_second"],
+        "first update, s": first_update,
+        "GB at first": memory[0],
+        "GB at most": max(memory),
+    }
+
+
+def _gigabytes(pid):
+    trainer = psutil.Process(pid)
+    return sum(each.memory_info().rss for each in (trainer, *trainer.children())) / 1e9
+
+
+def _watch(process, memory):
+    with contextlib.suppress(psutil.Error):
+        while process.returncode is None:
+            memory.append(_gigabytes(process.pid))
+            time.sleep(2)
+
+
+def peer(name, experiment, seconds, **changes):
+    settings = settings_of(experiment) | {
+        "seconds": seconds,
+        "torch_threads": 1,
+        "subprocesses": False,
+    }
+    command = [PEERS_PYTHON, HERE / f"peers/run_{name}.py", json.dumps(settings | changes)]
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, start_new_session=True
+        )
+    found = re.search(r"^steps/s (.*)$", done.stdout, re.MULTILINE)
+    assert found, done.stderr[-3000:]
+    return {"steps/s": float(found[1])}
+
+
+def bare_physics(experiment, seconds):
+    """Counts only the time inside `stepSimulation`, with as many ants as the experiment has."""
+    cores = available_cpus()
+    shares = [(settings_of(experiment)["count"] // cores or 1, seconds)] * cores
+    with multiprocessing.get_context("spawn").Pool(cores) as pool:
+        return {"steps/s": sum(pool.starmap(_step_worlds, shares))}
+
+
+def _step_worlds(count, seconds):
+    from antics.envs import Env, bullet_world
+
+    batch, step, calls, spent = (
+        Env().make_batch(count),
+        bullet_world.pybullet.stepSimulation,
+        0,
+        0.0,
+    )
+
+    def timed_step(client):
+        nonlocal calls, spent
+        started = time.perf_counter()
+        step(client)
+        calls, spent = calls + 1, spent + time.perf_counter() - started
+
+    bullet_world.pybullet.stepSimulation = timed_step
+    batch.reset(range(count))
+    random, end = np.random.default_rng(os.getpid()), time.monotonic() + seconds
+    while time.monotonic() < end:
+        batch.step(random.normal(size=(count, 8)).clip(-1, 1))
+    return calls / spent

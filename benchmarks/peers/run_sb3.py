@@ -1,0 +1,106 @@
+"""Stable-Baselines3, or sb3-contrib's TRPO, with the settings of one of our experiments."""
+
+import envpool
+import gymnasium
+import numpy as np
+import panda_gym  # noqa: F401
+import pybullet_envs_gymnasium  # noqa: F401
+import stable_baselines3 as sb3
+import torch
+from sb3_contrib import TRPO
+from stable_baselines3.common import vec_env
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
+from stopwatch import SETTINGS, after_update
+
+
+class EnvPoolAdapter(vec_env.VecEnvWrapper):
+    def __init__(self, name, count):
+        self.pool = envpool.make_gymnasium(name, num_envs=count)
+        super().__init__(vec_env.DummyVecEnv([self._stand_in]))
+        self.num_envs = count
+
+    def _stand_in(self):
+        env = gymnasium.Env()
+        env.observation_space, env.action_space = (
+            self.pool.observation_space,
+            self.pool.action_space,
+        )
+        return env
+
+    def reset(self):
+        return self.pool.reset()[0]
+
+    def step_async(self, actions):
+        self.actions = actions
+
+    def step_wait(self):
+        observations, rewards, terminated, truncated, _ = self.pool.step(self.actions)
+        done, infos = terminated | truncated, [{} for _ in rewards]
+        if len(ended := np.flatnonzero(done)):
+            for env in ended:
+                infos[env]["terminal_observation"] = observations[env].copy()
+                infos[env]["TimeLimit.truncated"] = truncated[env]
+            observations[ended] = self.pool.reset(ended.astype(np.int32))[0]
+        return observations, rewards, done, infos
+
+
+class Timer(BaseCallback):
+    def _on_step(self):
+        return True
+
+    def _on_rollout_start(self):
+        if self.model._n_updates:
+            after_update(self.model.num_timesteps)
+
+
+def make_env():
+    name, count = SETTINGS["id"], SETTINGS["count"]
+    if name.startswith("envpool/"):
+        return EnvPoolAdapter(name.removeprefix("envpool/"), count)
+    makers = [lambda: gymnasium.make(name)] * count
+    return (
+        vec_env.SubprocVecEnv(makers, "fork")
+        if SETTINGS["subprocesses"]
+        else vec_env.DummyVecEnv(makers)
+    )
+
+
+def activation():
+    function = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[SETTINGS["activation"]]()
+    if SETTINGS.get("layer_norm"):
+        return torch.nn.Sequential(torch.nn.LayerNorm(SETTINGS["sizes"][0]), function)
+    return function
+
+
+def make_model(env):
+    policy = (
+        "MultiInputPolicy"
+        if isinstance(env.observation_space, gymnasium.spaces.Dict)
+        else "MlpPolicy"
+    )
+    networks = {"net_arch": SETTINGS["sizes"], "activation_fn": activation}
+    shared = {"policy": policy, "env": env, "policy_kwargs": networks, "device": "cpu"}
+    horizon = SETTINGS["horizon"]
+    if SETTINGS["agent"] == "@DDPG":
+        noise = OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.3))
+        return sb3.DDPG(
+            **shared,
+            batch_size=SETTINGS["batch_size"],
+            buffer_size=SETTINGS["replay_capacity"],
+            train_freq=horizon,
+            gradient_steps=horizon * SETTINGS["updates_per_step"],
+            action_noise=noise,
+        )
+    networks["log_std_init"] = SETTINGS.get("initial_log_std", 0)
+    if SETTINGS["agent"] == "@A2C":
+        return sb3.A2C(**shared, n_steps=horizon)
+    shared |= {"n_steps": horizon, "batch_size": SETTINGS["minibatch_size"]}
+    if SETTINGS["agent"] == "@TRPO":
+        steps = SETTINGS["conjugate_gradient_steps"]
+        return TRPO(**shared, n_critic_updates=SETTINGS["epochs"], cg_max_steps=steps)
+    return sb3.PPO(**shared, n_epochs=SETTINGS["epochs"])
+
+
+torch.set_num_threads(SETTINGS["torch_threads"])
+make_model(vec_env.VecNormalize(make_env())).learn(10**9, Timer())

@@ -1,0 +1,102 @@
+"""Antics beside its peers, with the same settings, on a machine that does nothing else.
+
+The contestants of a case take turns, so that a change in the machine's speed hits them alike.
+"""
+
+import argparse
+import os
+import statistics
+import sys
+import uuid
+from functools import partial
+
+from contestants import HERE, antics, available_cpus, bare_physics, peer
+
+sys.path.append(str(HERE.parent / "tests/support"))
+from fake_gcs import FakeGcs
+
+ANT = "ppo_kl_ant"
+REFERENCE_ANT = "Env.id='pybullet_envs_gymnasium:AntBulletEnv-v0'"
+
+
+def in_a_bucket(steps):
+    with FakeGcs() as gcs:
+        gcs.behave(latency=0.1)
+        os.environ["STORAGE_EMULATOR_HOST"] = gcs.url
+        return antics(ANT, steps, root=f"gs://{gcs.BUCKET}/{uuid.uuid4().hex}")
+
+
+def cases(seconds):
+    """Our budgets are steps that take about `seconds` on two cores."""
+
+    def ours(experiment, rate, *bindings):
+        return partial(antics, experiment, int(rate * seconds), *bindings)
+
+    def torch(name, experiment):
+        return {
+            f"{name}, {threads} thread(s)": partial(
+                peer, name, experiment, seconds, torch_threads=threads
+            )
+            for threads in sorted({1, available_cpus()})
+        }
+
+    subprocesses = partial(peer, "sb3", seconds=seconds, subprocesses=True)
+    return {
+        "ant": {
+            "antics": ours(ANT, 4000),
+            "antics, reference env": ours(ANT, 2500, REFERENCE_ANT),
+            "sb3, DummyVecEnv": partial(peer, "sb3", ANT, seconds),
+            "sb3, SubprocVecEnv": partial(subprocesses, ANT),
+            "tf_agents": partial(peer, "tf_agents", ANT, seconds),
+            "bare stepSimulation": partial(bare_physics, ANT, seconds / 2),
+        },
+        "bucket": {
+            "bucket, 100 ms": partial(in_a_bucket, int(4000 * seconds)),
+            "disk": ours(ANT, 4000),
+        },
+        "envpool": {
+            "antics": ours("ppo_envpool_ant", 6000),
+            **torch("rl_games", "ppo_envpool_ant"),
+        },
+        "trpo": {"antics": ours("trpo_ant", 4000), **torch("sb3", "trpo_ant")},
+        "a2c": {
+            "antics": ours("a2c_panda_reach", 800),
+            "sb3, DummyVecEnv": partial(peer, "sb3", "a2c_panda_reach", seconds),
+            "sb3, SubprocVecEnv": partial(subprocesses, "a2c_panda_reach"),
+        },
+        "ddpg": {"antics": ours("ddpg_pendulum", 450), **torch("sb3", "ddpg_pendulum")},
+        "growth": {
+            "default": ours(ANT, 4000),
+            "16 envs": ours(ANT, 4000, "Env.count=16"),
+            "160 envs": ours(ANT, 4000, "Env.count=160"),
+            "horizon x 10": ours(ANT, 4000, "Rollouts.horizon=640"),
+        },
+        "buffer": {
+            "default": ours("ddpg_pendulum", 450),
+            "buffer x 10": ours("ddpg_pendulum", 450, "DDPG.replay_capacity=80_000"),
+        },
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=["ant"], help=", ".join(cases(0)))
+    parser.add_argument("--seconds", type=float, default=15, help="for each turn")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        case = cases(arguments.seconds)[name]
+        rounds = [{label: run() for label, run in case.items()} for _ in range(arguments.rounds)]
+        print(f"\n{name}: medians of {len(rounds)} round(s) on {available_cpus()} cores")
+        for label in case:
+            ratios = [each[next(iter(case))]["steps/s"] / each[label]["steps/s"] for each in rounds]
+            figures = "; ".join(
+                f"{figure} {statistics.median(each[label][figure] for each in rounds):.4g}"
+                for figure in rounds[0][label]
+            )
+            spread = f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+            print(f"  {label:24} first / this {spread}; {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""Usage: antics compare DIR... [flags]
+
+Compares the runs in or below the folders. Runs that differ only in their seed form a group.
+"""
+
+import json
+
+from absl import flags
+
+from ..base.errors import ConfigError
+from ..runs import compare
+
+TAKES_ARGUMENTS = True
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("output", None, "A .png, .svg or .pdf file for the curves.", values)
+    flags.DEFINE_bool("json", False, "Print JSON, with one object for each group.", values)
+
+
+def run(values: flags.FlagValues, *folders: str) -> str:
+    if not folders:
+        raise ConfigError("Name the runs, or a folder above them: antics compare DIR...")
+    groups = compare.find_groups(folders)
+    if values.output:
+        from ..runs import plots
+
+        plots.draw(groups, values.output)
+    summaries = [group.summary() for group in groups]
+    return json.dumps(summaries) if values.json else compare.table(summaries)

@@ -1,0 +1,30 @@
+"""Usage: antics import_sb3 FILE --env=ID --root_dir=DIR [flags]
+
+Turns a Stable-Baselines3 zip into a run, or its `data` JSON into a run's config. Nothing in the
+file is executed.
+"""
+
+from absl import flags
+
+from .. import api
+from ..base.errors import ConfigError
+from . import common_flags
+
+TAKES_ARGUMENTS = True
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    common_flags.define_env(values)
+    common_flags.define_root_dir(values)
+    flags.DEFINE_string("vec_normalize", None, "The model's vecnormalize.pkl.", values)
+    common_flags.define_gin_param(values)
+
+
+def run(values: flags.FlagValues, *files: str) -> str:
+    if len(files) != 1:
+        raise ConfigError("Name one model: antics import_sb3 FILE --env=ID --root_dir=DIR")
+    env, root_dir = (common_flags.required(values, name) for name in ("env", "root_dir"))
+    api.import_sb3(
+        files[0], root_dir, env=env, vec_normalize=values.vec_normalize, gin_params=values.gin_param
+    )
+    return root_dir

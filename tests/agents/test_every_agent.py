@@ -1,0 +1,168 @@
+"""One matrix of tests, for all the agents."""
+
+import functools
+import types
+
+import numpy as np
+import pytest
+from gymnasium import spaces
+from helpers import checkpoint
+from scripted import assert_same
+from toy_envs import AnySpaces, Mimic, box
+
+import antics
+from antics import agents
+from antics.envs import BatchedEnvironment, Env
+from antics.runs import checkpoints
+from antics.runs.storage import open_storage
+from antics.training import saver
+from antics.training.driver import Driver
+
+OFF_POLICY = {
+    "random_steps": 200,
+    "batch_size": 64,
+    "updates_per_step": 0.25,
+    "replay_capacity": 2000,
+    "n_step": 2,
+    "actor_learning_rate": 3e-3,
+    "critic_learning_rate": 1e-2,
+}
+SETTINGS = {
+    "PPO": {"learning_rate": 1e-2, "minibatch_size": 64},
+    "A2C": {"learning_rate": 1e-2, "normalize_advantages": True},
+    "TRPO": {"epochs": 2, "max_kl": 0.05, "normalize_rewards": "returns"},
+    "DDPG": OFF_POLICY | {"noise_correlation": 0.5},
+    "TD3": OFF_POLICY,
+    "SAC": OFF_POLICY | {"initial_temperature": 0.05},
+}
+ON_POLICY = "PPO", "A2C", "TRPO"
+NETWORKS = dict.fromkeys(("policy_network", "value_network"), functools.partial(agents.Mlp, (16,)))
+MANY_KINDS = spaces.Dict(
+    image=box(2, 2, 3, low=0, high=255, dtype=np.uint8),
+    pair=spaces.Tuple([spaces.Discrete(3, start=1), box(dtype=np.float64)]),
+    counts=box(2, low=0, high=9, dtype=np.int32),
+)
+
+
+def make(name, env, **settings):
+    settings = SETTINGS[name] | NETWORKS | {"discount": 0.3} | settings
+    return getattr(agents, name)(env.time_step_spec(), env.action_spec(), **settings)
+
+
+@pytest.fixture(scope="module", params=SETTINGS)
+def trained(request):
+    with BatchedEnvironment(Env(Mimic, count=8, max_episode_steps=5), workers=0, seed=0) as env:
+        agent = make(request.param, env)
+        start, driver = agent.snapshot(), Driver(env, agent.collect_policy, 16)
+        for _ in range(50):
+            agent.train(driver.run())
+        yield types.SimpleNamespace(
+            name=request.param, env=env, agent=agent, driver=driver, start=start
+        )
+
+
+def test_it_learns(trained):
+    x = np.linspace(-1, 1, 20, dtype=np.float32)[:, None]
+    actions = trained.agent.policy.serve({"x": x, "noise": np.arange(20) % 2})
+    assert np.abs(actions - (5 + 4 * x)).mean() < 0.6  # The best constant is off by 2.1.
+
+
+def test_everything_was_traced_once(trained):
+    assert trained.driver.compiled.experimental_get_tracing_count() == 1
+    assert trained.agent._compiled_update.experimental_get_tracing_count() == 1
+
+
+def test_its_state_holds_every_variable_that_learning_changes(trained):
+    named = {id(variable) for variable in trained.agent.named_variables().values()}
+    (update,) = trained.agent._compiled_update._list_all_concrete_functions()
+    unnamed = [each for each in update.variables if id(each) not in named]
+    transient = trained.agent.progress, getattr(trained.agent, "_running_returns", None)
+    assert [each for each in unnamed if not any(each is other for other in transient)] == []
+
+
+def test_the_same_seed_gives_the_same_result_and_a_run_resumes_whole(trained, tmp_path):
+    """Through gin and the train loop, against the plain Python of the fixture."""
+    name = trained.name
+    bindings = [f"{name}.{key}={value!r}" for key, value in SETTINGS[name].items()]
+    bindings += [f"Experiment.agent=@{name}", f"{name}.discount=0.3", "Mlp.sizes=(16,)"]
+    bindings += ["Env.count=8", "Rollouts.horizon=16", "Machine.workers=0", "Evaluation.episodes=1"]
+    (tmp_path / "toy.gin").write_text("\n".join(bindings))
+    root = tmp_path / "run"
+    antics.train(root, gin_files=tmp_path / "toy.gin", env="toy_envs:Mimic-v0", steps=400, seed=0)
+    stored = checkpoint(root)
+
+    agent = trained.agent
+    learnt = agent.snapshot()
+    assert_same(saver.variables_of(checkpoint(root, 0)), trained.start)
+    agent.restore(trained.start)
+    agent.connect(8, None, lambda *_: None)
+    trained.env.seed([0, 0, 0, 0])
+    if name in ON_POLICY:
+        agent._running_returns.assign(0 * agent._running_returns)  # The episodes start afresh.
+    for _ in range(4):
+        agent.train(trained.driver.run())
+    assert_same(saver.variables_of(stored), agent.snapshot())
+
+    fresh = make(name, trained.env, seed=5)
+    fresh.connect(8, None, lambda *_: None)
+    saver.resume(fresh, checkpoints.load(open_storage(root), "latest"), open_storage(root))
+    assert_same(fresh.snapshot(), agent.snapshot())
+    if agent.replay:
+        assert stored.progress.replay_chunks
+        assert fresh.replay.size == 4 * 8 * 16
+        drawn = (
+            each.replay.sample(99, 2, 0.9, np.random.default_rng(0)) for each in (agent, fresh)
+        )
+        assert_same(*(each._asdict() for each in drawn))
+    agent.restore(learnt)
+
+
+@pytest.mark.parametrize(
+    ("name", "action_space"),
+    [
+        ("PPO", spaces.Discrete(3, start=-1)),
+        ("PPO", box(2, 2, low=-np.inf, high=np.inf, dtype=np.float64)),
+        ("A2C", spaces.MultiBinary(3)),
+        ("A2C", box(2, low=0, high=5, dtype=np.int64)),
+        ("TRPO", spaces.MultiDiscrete([2, 4])),
+        *((name, box(2, 2, low=0, high=3)) for name in ("DDPG", "TD3", "SAC")),
+    ],
+    ids=str,
+)
+def test_it_trains_on_its_spaces(name, action_space):
+    described = Env(functools.partial(AnySpaces, MANY_KINDS, action_space), count=4)
+    with BatchedEnvironment(described, workers=0, seed=0) as env:
+        agent = make(name, env, **({} if name in ON_POLICY else {"random_steps": 0}))
+        assert np.isfinite(agent.train(Driver(env, agent.collect_policy, 8).run()).loss)
+        env.step(agent.policy.action(env.current_time_step()).action)  # The env checks actions.
+    assert agent.train_step_counter > 0
+    assert agent.encoder.size == 12 + 3 + 1 + 2
+
+
+@pytest.mark.parametrize("name", ["DDPG", "TD3", "SAC"])
+@pytest.mark.parametrize(
+    ("space", "word"),
+    [(spaces.Discrete(2), "discrete"), (box(1, high=np.inf), "unbounded")],
+    ids=str,
+)
+def test_it_refuses_other_spaces_by_name(name, space, word):
+    described = Env(functools.partial(AnySpaces, box(1), space), count=1)
+    with (
+        BatchedEnvironment(described, workers=0) as env,
+        pytest.raises(antics.ConfigError, match=word),
+    ):
+        make(name, env)
+
+
+@pytest.mark.parametrize(("hindsight", "low", "high"), [("@Hindsight()", 0.9, 1), ("None", 0, 0.1)])
+def test_a_sparse_goal_is_learnt_with_hindsight_and_not_without(tmp_path, hindsight, low, high):
+    bindings = [f"DDPG.hindsight={hindsight}", "Mlp.sizes=(64, 64)", "DDPG.batch_size=128"]
+    result = antics.train(
+        tmp_path,
+        gin_files="ddpg_her_panda_reach",
+        gin_params=[*bindings, "Machine.workers=0", "Env.count=10", "Evaluation.every=99999"],
+        env="toy_envs:Needle-v0",
+        steps=12_000,
+        seed=0,
+    )
+    assert low <= result["evaluation"]["success_rate"] <= high

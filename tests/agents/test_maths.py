@@ -1,0 +1,115 @@
+"""Distributions, losses, optimizers and schedules, against values worked out apart from them."""
+
+import math
+
+import numpy as np
+import pytest
+from scripted import tf
+
+from antics.agents import ClippedRatio, KLAdaptiveRate, KLPenalty, losses
+from antics.agents.distributions import Categorical, Gaussian, SquashedGaussian
+from antics.agents.optimizers import Optimizer, RMSprop
+from antics.agents.schedules import value_at
+from antics.agents.trpo import conjugate_gradient
+
+
+def floats(values):
+    return tf.constant(values, tf.float32)
+
+
+def test_gaussian():
+    narrow, wide = Gaussian(floats([0]), floats([0])), Gaussian(floats([1]), floats([math.log(2)]))
+    assert float(wide.log_prob(floats([3]))) == pytest.approx(-2.112086)
+    assert float(wide.entropy()) == pytest.approx(2.112086)
+    assert float(narrow.kl(wide)) == pytest.approx(math.log(2) + 2 / 8 - 0.5)
+
+
+def test_squashed_gaussian_has_the_density_of_its_samples():
+    sample, log_prob = SquashedGaussian(floats([0]), floats([0])).sample_and_log_prob(floats([1]))
+    assert float(sample[0]) == pytest.approx(math.tanh(1))
+    assert float(log_prob) == pytest.approx(-1.418939 - math.log(1 - math.tanh(1) ** 2), abs=1e-5)
+    assert np.isfinite(
+        SquashedGaussian(floats([50]), floats([0])).sample_and_log_prob(floats([0]))[1]
+    )
+
+
+def test_categorical():
+    skewed, even = (Categorical(tf.math.log(floats([p]))) for p in ([0.25, 0.75], [0.5, 0.5]))
+    assert float(skewed.entropy()) == pytest.approx(0.562335)
+    assert float(skewed.kl(even)) == pytest.approx(0.130812, abs=1e-6)
+    noise = floats(np.random.default_rng(0).normal(size=(20_000, 1)))
+    assert skewed.sample(noise).numpy().mean() == pytest.approx(0.75, abs=0.01)
+
+
+def test_the_kl_loss_cuts_off_each_episode_by_its_own_mean():
+    ratio, advantage = floats([[1, 2], [1, 9]]), floats([[1, 1], [-1, 9]])
+    kl, mask = floats([[0, 0.02], [0.05, 9]]), floats([[1, 1], [1, 0]])
+    loss, metrics = KLPenalty(target=0.01).loss(ratio, advantage, kl, mask)
+    assert float(loss) == pytest.approx(((-1.5 + 0.01) + (1 + 0.05 + 1000 * 0.03**2)) / 2, 1e-5)
+    assert metrics["policy/kl_cutoff"] == 1
+
+
+def test_the_penalty_follows_the_logged_run_of_2017():
+    objective = KLPenalty(target=0.01)
+    changes = [0.010649, 0.005135, 0.010193, 0.006354, 0.004597, 0.008654, 0.008256]
+    going_in = [float(objective.adapt(floats(kl))["policy/penalty"]) for kl in changes]
+    np.testing.assert_allclose(
+        going_in, [1, 1, 0.666667, 0.666667, 0.444444, 0.296296, 0.296296], 1e-5
+    )
+
+
+@pytest.mark.parametrize(("before", "after", "factor"), [(0, 0.1, 1.5), (0.1, 0, 1 / 1.5)])
+def test_the_penalty_recovers_from_either_extreme(before, after, factor):
+    objective = KLPenalty(target=0.01)
+    for _ in range(1000):
+        objective.adapt(floats(before))
+    extreme = float(objective.penalty)
+    objective.adapt(floats(after))
+    assert 0 < extreme < math.inf
+    assert float(objective.penalty) == pytest.approx(extreme * factor)
+
+
+def test_the_clipped_objective_keeps_the_worse_of_the_two():
+    ratio, advantage, ones = floats([[1.5, 0.5, 1.5]]), floats([[1, -1, -1]]), tf.ones([1, 3])
+    loss, _ = ClippedRatio(0.2).loss(ratio, advantage, ones, ones)
+    assert float(loss) == pytest.approx(-(1.2 - 0.8 - 1.5) / 3)
+    assert float(ClippedRatio(0.2, smooth=True).clamp(floats(0.8))) == pytest.approx(0.847681)
+
+
+def test_value_and_bounds_losses():
+    errors = losses.value_error(floats([1, -1]), floats([1, 1]), floats([0, 0]), 0.2)
+    np.testing.assert_allclose(errors, [0.64, 4], 1e-6)
+    assert float(losses.bounds_excess(floats([1.6, -2.1, 1]))) == pytest.approx(1.25)
+
+
+@pytest.mark.parametrize(
+    ("rate", "kl", "expected"),
+    [
+        (3e-4, 0.017, 2e-4),
+        (3e-4, 0.003, 4.5e-4),
+        (3e-4, 0.01, 3e-4),
+        (1e-6, 1, 1e-6),
+        (9e-3, 0, 1e-2),
+    ],
+)
+def test_the_kl_steers_the_rate(rate, kl, expected):
+    assert float(KLAdaptiveRate().next_rate(floats(rate), floats(kl))) == pytest.approx(expected)
+
+
+def test_rmsprop_has_epsilon_outside_the_root():
+    weight = tf.Variable(0.0)
+    optimizer = Optimizer(RMSprop, [weight])
+    optimizer.learning_rate.assign(1.0)
+    optimizer.apply([floats(1e-4)])
+    assert float(weight) == pytest.approx(-1e-4 / (1e-5 + 1e-5), 1e-5)
+
+
+def test_schedules_are_flat_outside_their_points():
+    found = [float(value_at([(0.25, 4), (0.5, 0)], floats(at))) for at in (0, 0.25, 0.375, 0.9)]
+    assert found == [4, 4, 2, 0]
+
+
+def test_conjugate_gradient_solves_a_small_system():
+    matrix = floats([[4, 1], [1, 3]])
+    solution = conjugate_gradient(lambda x: tf.linalg.matvec(matrix, x), floats([1, 2]), 25)
+    np.testing.assert_allclose(solution, [1 / 11, 7 / 11], 1e-5)

@@ -1,0 +1,40 @@
+"""Trains each agent on this replica's share of a fixed batch, and stores its state."""
+
+import functools
+import os
+import sys
+
+import numpy as np
+from scripted import random_trajectory, specs, tf
+
+from antics.agents import A2C, PPO, ClippedRatio, KLAdaptiveRate, Mlp
+from antics.training import cluster
+from antics.training.experiment import Machine
+from antics.training.signals import StopSignal
+
+
+def states(replicas):
+    shared = dict.fromkeys(("policy_network", "value_network"), functools.partial(Mlp, (8,)))
+    shared |= {"replicas": replicas, "normalize_values": True, "normalize_rewards": "returns"}
+    agents = {
+        "clipped": PPO(
+            *specs(3, 2), **shared, objective=ClippedRatio(), minibatch_size=None, epochs=3
+        ),
+        "a2c": A2C(*specs(3, 2), **shared),
+        "shuffled": PPO(*specs(3, 2), **shared, minibatch_size=8, rate_rule=KLAdaptiveRate()),
+    }
+    share = slice(replicas.index, None, replicas.count)
+    experience = tf.nest.map_structure(lambda column: column[share], random_trajectory(8, 6, 3, 2))
+    arrays = {}
+    for name, agent in agents.items():
+        if name != "shuffled" or replicas.count > 1:
+            agent.train(experience)
+        arrays |= {f"{name}/{key}": array for key, array in agent.snapshot().items()}
+    return arrays
+
+
+if __name__ == "__main__":
+    with cluster.joined(Machine(), StopSignal()) as joined:
+        np.savez(f"{sys.argv[1]}/{joined.index}.npz", **states(joined))
+        joined.wait_for_all()
+        os._exit(0)

@@ -1,0 +1,113 @@
+import shutil
+
+import numpy as np
+import pytest
+from helpers import QUICK, REPOSITORY, bind, call, checkpoint, curve, run
+from PIL import Image
+from scripted import assert_same, tf
+
+import antics
+from antics.runs import archives
+from antics.runs.storage import open_storage
+
+
+@pytest.fixture(scope="module")
+def counter_run(tmp_path_factory):
+    """Its observations grow through the run, while all its evaluations score alike."""
+    root = tmp_path_factory.mktemp("counter")
+    separate = bind(
+        "Evaluation.env=@eval/Env()", "eval/Env.max_episode_steps=3", "Env.log_info=['count']"
+    )
+    call("train", f"--root_dir={root}", *QUICK, "--env=toy_envs:Counter-v0", *separate).expect(0)
+    return root
+
+
+def test_a_separate_env_is_evaluated_on_and_its_info_logged(counter_run):
+    assert {value for _, value in curve(counter_run, "eval", "info/count")} == {3}
+    assert antics.evaluate(counter_run, gin_params="Env.max_episode_steps=4")["length_mean"] == 4
+
+
+def test_short_episodes_are_not_favoured(counter_run):
+    lengths = bind("Env.kwargs={'lengths': [1, 9]}", "Env.count=2", "Env.max_episode_steps=99")
+    report = call(
+        "eval",
+        f"--root_dir={counter_run}",
+        "--episodes=4",
+        "--json",
+        *lengths,
+        *bind("Machine.workers=0"),
+    ).json()
+    assert (report["episodes"], report["return_mean"], report["return_std"]) == (4, 5, 4)
+
+
+def test_the_best_checkpoint_has_the_statistics_of_its_own_time(counter_run):
+    def centre(which):
+        return float(antics.load_policy(counter_run, checkpoint=which)._encoder.normalizer.mean[0])
+
+    assert (centre("best"), centre("latest")) == (49.5, 124.5)
+    assert (
+        checkpoint(counter_run).arrays["model/observations/count"] == 1000
+    )  # None from evaluation.
+
+
+def test_a_loaded_policy_normalizes_as_stored(counter_run, tmp_path):
+    storage = open_storage(shutil.copytree(counter_run, tmp_path / "copy"))
+    arrays, record = archives.unpack(storage.read(name := storage.names("checkpoints")[-1]))
+    arrays |= {
+        "model/observations/mean": np.array([100.0]),
+        "model/observations/m2": np.array([4000.0]),
+    }
+    storage.write(name, archives.pack(arrays, record))
+    assert antics.load_policy(storage.root)._encoder(tf.constant([[104.0]])) == 2
+
+
+def test_evaluation_repeats_in_a_new_process_and_writes_nothing(shared_run):
+    storage = open_storage(shared_run)
+    before = [storage.read(name) for name in storage.names()]
+    report = run("eval", f"--root_dir={shared_run}", "--episodes=2", "--seed=1", "--json").json()
+    progress = checkpoint(shared_run).progress
+    assert report == progress.evaluation | {"env_steps": progress.steps}
+    assert [storage.read(name) for name in storage.names()] == before
+
+
+@pytest.mark.parametrize(
+    ("flag", "words"),
+    [
+        ("--checkpoint=7", "No checkpoint at step 7"),
+        ("--env=CartPole-v1", "the run's policy is for float32[3]"),
+        ("--video=film.avi", "must end in .mp4 or .gif"),
+        ("--root_dir=/dev/null/run", "holds no run"),
+    ],
+)
+def test_mistakes(shared_run, flag, words):
+    call("eval", f"--root_dir={shared_run}", flag).expect(2, words)
+
+
+def test_videos(shared_run, tmp_path):
+    import imageio_ffmpeg
+
+    short = ["Env.max_episode_steps=6", "Machine.workers=0"]
+    for name in ("film.gif", "film.mp4"):
+        antics.evaluate(shared_run, episodes=1, gin_params=short, video=tmp_path / name)
+    assert Image.open(tmp_path / "film.gif").n_frames == 4
+    assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "film.mp4")[0] == 7
+
+
+def test_a_new_run_starts_from_anothers_model(shared_run, tmp_path):
+    call("train", f"--root_dir={tmp_path}", f"--init_from={shared_run}", "--steps=100").expect(0)
+    start, source = checkpoint(tmp_path, 0).arrays, checkpoint(shared_run).arrays
+    assert_same(
+        *({k: v for k, v in each.items() if k.startswith("model/")} for each in (start, source))
+    )
+    assert (start["updates"], start["optimizer/iterations"]) == (0, 0)
+
+
+@pytest.mark.parametrize("name", ["ppo", "sac"])
+def test_runs_of_format_version_1_evaluate_and_resume(name, tmp_path):
+    root = shutil.copytree(REPOSITORY / f"tests/fixtures/format_1/{name}", tmp_path / name)
+    stored = checkpoint(root).progress
+    score = antics.evaluate(root, episodes=2, seed=1, gin_params="Machine.workers=0")["return_mean"]
+    assert score == pytest.approx(stored.evaluation["return_mean"], 1e-3)
+    outcome = call("train", f"--root_dir={root}", f"--steps={stored.steps + 50}")
+    assert "damaged" not in outcome.expect(0, f"from step {stored.steps}").err
+    assert call("compare", root, "--json").json()[0]["env_steps"] > stored.steps

@@ -1,0 +1,84 @@
+"""Makes a run folder from a Stable-Baselines3 model."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Sequence
+
+import gin
+
+from ..agents.spaces import flat_size
+from ..base.errors import ConfigError
+from ..envs import Env
+from ..envs.specs import task_specs
+from ..formats import sb3_weights
+from ..formats.sb3_files import Model, VecNormalize, refusing
+from ..formats.sb3_settings import Settings
+from ..runs.checkpoints import Progress
+from ..runs.folder import RunFolder
+from ..runs.gin_files import Source
+from ..runs.writer import RunWriter
+from . import cluster
+from .config import Config, param_sources
+from .parts import Parts
+from .request import Plan, choose_seed
+
+_log = logging.getLogger(__name__)
+
+
+def import_sb3(
+    run: RunFolder,
+    model: Model,
+    origin: str,
+    normalizer: VecNormalize | None,
+    env: str | Callable,
+    gin_params: Sequence[str],
+) -> None:
+    """Writes nothing unless all of it fits."""
+    with Config() as config, contextlib.ExitStack() as cleanup:
+        with refusing(origin, "a Stable-Baselines3 model"):
+            settings = Settings(model, normalizer)
+            _warn(model, normalizer, settings)
+            inputs = sb3_weights.input_size(model) if model.tensors else None
+        lines = [f"{name} = {value}" for name, value in settings.bindings.items()]
+        config.apply([Source("\n".join(lines), origin, is_users=False)])
+        config.apply(param_sources(gin_params))
+        config.bind(env=env, seed=choose_seed(None))
+        if inputs == _observation_size() + 1:
+            _log.warning("The model takes one more input, so RemainingTime wraps the env.")
+            wrappers = gin.get_bindings("Env", resolve_references=False).get("wrappers", ())
+            gin.parse_config(
+                f"Env.wrappers = [{', '.join([*map(repr, wrappers), '@RemainingTime'])}]"
+            )
+        plan = Plan.from_gin()
+        parts = Parts.build(plan, config, cluster.Alone(), cleanup)
+        if model.tensors:
+            with refusing(origin, "a Stable-Baselines3 model"):
+                arrays = sb3_weights.model_arrays(model, normalizer, parts.agent)
+            parts.agent.restore(parts.agent.snapshot() | arrays)
+            parts.agent.after_warm_start()
+        writer = cleanup.enter_context(contextlib.closing(RunWriter(run, 1)))
+        writer.begin(parts.info(plan, config), config.text(), Progress())
+        if model.tensors:
+            writer.save(parts.agent.snapshot(), Progress())
+        writer.wait_until_stored()
+
+
+def _observation_size() -> int:
+    with contextlib.closing(Env().make_batch(1)) as batch:
+        observation = task_specs(batch.task.describe())[0].observation
+    if isinstance(observation, tuple):
+        raise ConfigError("The env has Tuple observations, which no such model takes.")
+    return flat_size(observation)
+
+
+def _warn(model: Model, normalizer: VecNormalize | None, settings: Settings) -> None:
+    if settings.unmatched:
+        _log.warning("These settings have no counterpart: %s.", "; ".join(settings.unmatched))
+    if model.data.get("use_sde"):
+        _log.warning("The model used gSDE. It acts as saved, but trains on with plain noise.")
+    if normalizer is None and model.saw_normalized_observations:
+        _log.warning(
+            "The model %s trained on normalized observations, and will do badly without their "
+            "statistics. Pass its vecnormalize.pkl with --vec_normalize.",
+            "was" if model.is_on_policy else "seems to have been",
+        )
