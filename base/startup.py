@@ -1,4 +1,4 @@
-"""Loads TF-Agents beside Keras 3, and keeps dependencies quiet while they start."""
+"""Loads TF-Agents beside Keras 3, and keeps dependencies quiet and lean while they start."""
 
 import contextlib
 import ctypes
@@ -25,6 +25,12 @@ def native_output_silenced() -> Iterator[None]:
                 setattr(sys, name, original)
         undo.callback(ctypes.CDLL(None).fflush, None)
         yield
+
+
+def release_freed_memory() -> None:
+    """Compiling leaves some 200 MB that glibc would keep for good."""
+    with contextlib.suppress(AttributeError):
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ def settings_of(experiment):
     for key, value in gin_files.bindings(text).items():
         with contextlib.suppress(SyntaxError):
             value = ast.literal_eval(value)
-        settings[key.rpartition(".")[2]] = value
+        settings[re.sub(r"\w+\.", "", key)] = value  # "critic/Mlp.sizes" is "critic/sizes".
     return settings
 
 
@@ -38,24 +38,21 @@ def antics(experiment, steps, *bindings, root=None):
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "antics", "train", f"--root_dir={root or folder}"]
         command += [f"--gin_file={experiment}", f"--steps={steps}", "--seed=0"]
-        # Schedules shrink with the budget, and so the last evaluation is the only one.
         command += [f"--gin_param={each}" for each in (f"Evaluation.every={10 * steps}", *bindings)]
-        started, memory, log = time.monotonic(), [], []
+        started, first_update, memory, log = time.monotonic(), None, [], []
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
         ) as process:
+            threading.Thread(target=_watch, args=(process, memory), daemon=True).start()
             for line in process.stderr:
                 log.append(line)
-                if " Step " in line and not memory:
-                    first_update = time.monotonic() - started
-                    memory.append(_gigabytes(process.pid))
-                    threading.Thread(target=_watch, args=(process, memory), daemon=True).start()
+                if " Step " in line:
+                    first_update = first_update or time.monotonic() - started
             printed = process.stdout.read()
     assert process.returncode == 0, "".join(log[-20:])
     return {
         "steps/s": json.loads(printed)["steps_per_second"],
         "first update, s": first_update,
-        "GB at first": memory[0],
         "GB at most": max(memory),
     }
 
@@ -69,7 +66,7 @@ def _watch(process, memory):
     with contextlib.suppress(psutil.Error):
         while process.returncode is None:
             memory.append(_gigabytes(process.pid))
-            time.sleep(2)
+            time.sleep(1)
 
 
 def peer(name, experiment, seconds, **changes):

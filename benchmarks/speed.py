@@ -78,6 +78,12 @@ def cases(seconds):
     }
 
 
+def take_turn(label, run):
+    figures = run()
+    print(f"{label}: {figures['steps/s']:.0f} steps/s", file=sys.stderr)
+    return figures
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=["ant"], help=", ".join(cases(0)))
@@ -86,7 +92,10 @@ def main():
     arguments = parser.parse_args()
     for name in arguments.names:
         case = cases(arguments.seconds)[name]
-        rounds = [{label: run() for label, run in case.items()} for _ in range(arguments.rounds)]
+        rounds = [
+            {label: take_turn(label, run) for label, run in case.items()}
+            for _ in range(arguments.rounds)
+        ]
         print(f"\n{name}: medians of {len(rounds)} round(s) on {available_cpus()} cores")
         for label in case:
             ratios = [each[next(iter(case))]["steps/s"] / each[label]["steps/s"] for each in rounds]

@@ -140,9 +140,17 @@ class Model:
         if not all(pickles):
             return False
         seen, raw = (_joined(inert_pickle.read(io.BytesIO(each))) for each in pickles)
-        # Without a normalizer, an off-policy model stores the step before as the original.
-        tolerance = 0 if self.is_on_policy else 0.5 * max(map(np.linalg.norm, (seen, raw)))
-        return bool(np.linalg.norm(seen - raw) > tolerance)
+        if self.is_on_policy:
+            return bool((seen != raw).any())
+        space = self.attributes("observation_space")
+        low, high = (
+            np.array(re.findall(r"-?\d[\d.e+-]*", str(space.get(side))), float)
+            for side in ("low", "high")
+        )
+        if len(low) == len(high) == len(seen):  # All bounds are finite.
+            return bool(((seen < low - 1e-3) | (seen > high + 1e-3)).any())
+        # Without a normalizer, it stores the step before as the original, which is seldom far.
+        return bool(np.linalg.norm(seen - raw) > 0.5 * max(map(np.linalg.norm, (seen, raw))))
 
 
 def _joined(observation: Any) -> np.ndarray:

@@ -2,10 +2,11 @@
 
 import contextlib
 import dataclasses
+import faulthandler
 import json
 import logging
 import os
-import threading
+import socket
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 from ..agents.replicas import Replicas
-from ..base.errors import ConfigError, Interrupted
+from ..base.errors import AnticsError, ConfigError, Interrupted
 from ..runs import archives
 from ..runs.checkpoints import Checkpoint, Progress
 from .experiment import Machine
@@ -27,6 +28,7 @@ _LOST_PEER = (
     tf.errors.AbortedError,
     tf.errors.CancelledError,
 )
+_Address = tuple[str, int]
 _GROUP_KEY = 7001  # Clear of the strategy's own keys, which count from 1.
 
 
@@ -95,20 +97,25 @@ class Cluster(Alone):
 
 @contextlib.contextmanager
 def joined(machine: Machine, stop: StopSignal) -> Iterator[Alone]:
-    count, index = _place_in_cluster(os.environ.get("TF_CONFIG") or "{}")
-    if count == 1:
+    addresses, index = _place_in_cluster(os.environ.get("TF_CONFIG") or "{}")
+    if len(addresses) <= 1:
         yield Alone()
         return
-    _log.info("Replica %d of %d waits for the others.", index, count)
-    cluster = Cluster(count, index, machine.replica_timeout)
+    _log.info("Replica %d of %d waits for the others.", index, len(addresses))
+    cluster = Cluster(len(addresses), index, machine.replica_timeout)
+    _wait_until_all_listen(addresses, index, machine.replica_start_timeout, stop)
     try:
-        with _watchdog(machine.replica_start_timeout, stop):
+        # The constructor waits with the GIL held, so only this watchdog can end it.
+        faulthandler.dump_traceback_later(machine.replica_start_timeout, file=2, exit=True)
+        try:
             # Only to start the servers: our variables live outside its scope.
             strategy = tf.distribute.MultiWorkerMirroredStrategy(
                 tf.distribute.cluster_resolver.TFConfigClusterResolver()
             )
-            stop.install_handlers()
-            cluster.wait_for_all()
+        finally:
+            faulthandler.cancel_dump_traceback_later()
+        stop.install_handlers()
+        cluster.wait_for_all()
         yield cluster
         del strategy
     except tf.errors.OpError as error:
@@ -117,36 +124,53 @@ def joined(machine: Machine, stop: StopSignal) -> Iterator[Alone]:
         raise explained from None
 
 
-def _place_in_cluster(tf_config: str) -> tuple[int, int]:
-    """Returns the number of replicas, and this one's index. A "chief" task comes first."""
+def _place_in_cluster(tf_config: str) -> tuple[list[_Address], int]:
+    """Returns the replicas' addresses, and this one's index. A "chief" task comes first."""
     try:
         config = json.loads(tf_config)
         tasks = config.get("cluster", {})
-        order = [(kind, i) for kind in ("chief", "worker") for i in range(len(tasks.get(kind, ())))]
         if others := tasks.keys() - {"chief", "worker"}:
             raise ConfigError(f"TF_CONFIG may hold a chief and workers, but not {sorted(others)}.")
-        if len(order) <= 1:
-            return 1, 0
-        return len(order), order.index((config["task"]["type"], int(config["task"]["index"])))
+        places = {
+            (kind, number): address.rpartition(":")
+            for kind in ("chief", "worker")
+            for number, address in enumerate(tasks.get(kind, ()))
+        }
+        if len(places) <= 1:
+            return [], 0
+        index = list(places).index((config["task"]["type"], int(config["task"]["index"])))
+        return [(host.strip("[]"), int(port)) for host, _, port in places.values()], index
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise ConfigError(
             f"TF_CONFIG must be JSON with a cluster, and a task that is part of it: {error!r}"
         ) from None
 
 
-@contextlib.contextmanager
-def _watchdog(seconds: float, stop: StopSignal) -> Iterator[None]:
-    """Ends the process if a peer never comes, as the strategy's constructor would wait forever."""
-    done, deadline = threading.Event(), time.monotonic() + seconds
-
-    def watch() -> None:
-        while not done.wait(0.25):
-            if stop.requested or time.monotonic() > deadline:
-                _log.error("Not all replicas came in time. Start them all again.")
-                os._exit(Interrupted.exit_status)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _wait_until_all_listen(
+    addresses: list[_Address], index: int, seconds: float, stop: StopSignal
+) -> None:
+    """Waits where a signal or a deadline can end it. Meanwhile, our own port says that we are up."""
+    deadline, missing = time.monotonic() + seconds, addresses[:index] + addresses[index + 1 :]
+    both = socket.has_dualstack_ipv6()
     try:
-        yield
-    finally:
-        done.set()
+        listener = socket.create_server(
+            ("", addresses[index][1]),
+            family=socket.AF_INET6 if both else socket.AF_INET,
+            backlog=len(addresses),
+            dualstack_ipv6=both,
+        )
+    except OSError as error:
+        raise AnticsError(f"Cannot listen on the port in TF_CONFIG: {error.strerror}.") from None
+    with listener:
+        while missing := [address for address in missing if not _listens(address)]:
+            stop.check()
+            if time.monotonic() > deadline:
+                names = ", ".join(f"{host}:{port}" for host, port in missing)
+                raise Interrupted(f"Not all replicas came in time ({names}). Start them all again.")
+            time.sleep(0.2)
+
+
+def _listens(address: _Address) -> bool:
+    with contextlib.suppress(OSError), socket.create_connection(address, timeout=1):
+        return True
+    return False

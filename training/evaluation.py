@@ -37,16 +37,22 @@ class Evaluator:
         self._episodes = len(range(replicas.index, settings.episodes, replicas.count))
         self._steps = len(range(replicas.index, settings.steps or 0, replicas.count))
         count = env.count if settings.steps else max(1, min(env.count, self._episodes))
-        self.env = machine.open(dataclasses.replace(env, count=count), self._seed, check_for_stop)
-        try:
-            check_same_spaces(specs, self.env.task.describe(), env.name)
-        except ConfigError:
-            self.close()
-            raise
-        policy = agent.policy if settings.deterministic else agent.collect_policy
+        self._agent, self._described = agent, dataclasses.replace(env, count=count)
+        self._specs, self._machine, self._check_for_stop = specs, machine, check_for_stop
+        self._is_open = False
+
+    def open(self) -> None:
+        """Starts the envs and checks their spaces. The first `run` does, if nothing has."""
+        if self._is_open:
+            return
+        self.env = self._machine.open(self._described, self._seed, self._check_for_stop)
+        self._is_open = True
+        check_same_spaces(self._specs, self.env.task.describe(), self._described.name)
+        policy = self._agent.policy if self._settings.deterministic else self._agent.collect_policy
         self.driver = Driver(self.env, policy, _HORIZON, record=False)
 
     def run(self) -> Tally:
+        self.open()
         self.env.seed(self._seed)
         self.env.episodes.take_finished()
         if self._settings.steps:
@@ -86,7 +92,8 @@ class Evaluator:
         )
 
     def close(self) -> None:
-        self.env.close()
+        if self._is_open:
+            self.env.close()
 
 
 def check_same_spaces(expected: dict[str, Any], found: dict[str, Any], env_name: str) -> None:

@@ -11,6 +11,7 @@ from tf_agents.trajectories import Trajectory
 
 from ..agents import Agent
 from ..base.errors import AnticsError, Interrupted
+from ..base.startup import release_freed_memory
 from ..envs.tf_environment import BatchedEnvironment
 from ..runs.checkpoints import Progress
 from .collectors import Collector
@@ -104,6 +105,8 @@ class TrainLoop:
                 f"{self.progress.steps + new_steps}, which was not saved. "
                 "Try a lower learning rate, or smaller rewards."
             )
+        if self._experience is None:
+            release_freed_memory()
         self._mid_update, self._experience = False, experience
         return metrics
 

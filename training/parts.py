@@ -48,6 +48,8 @@ class Parts:
             agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop
         )
         cleanup.callback(evaluator.close)
+        if plan.evaluation.env:  # The training env needs no second check.
+            evaluator.open()
         env.start()  # A careless env shows at its first reset, and may read bindings there.
         config.check_all_used()
         return cls(env, agent, collector, evaluator)

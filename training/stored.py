@@ -92,6 +92,7 @@ def evaluate(
         agent = _restored(run, plan.experiment, checkpoint)
         evaluator = Evaluator(agent, eval_env, run.specs, settings, plan.machine, seed)
         with contextlib.closing(evaluator):
+            evaluator.open()
             config.check_all_used()
             if video:
                 from .video import record

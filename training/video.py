@@ -6,6 +6,7 @@ import inspect
 import io
 import itertools
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,6 +30,7 @@ def record(policy: Any, env: Env, seed: int, path: str) -> None:
         mode["renderer"] = "Tiny"
     one = dataclasses.replace(env, count=1, kwargs=env.kwargs | mode)
     suffix = Path(path).suffix.lower()
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Or pygame looks for a display.
     with BatchedEnvironment(one, workers=1, seed=seed) as environment:
         stride = math.ceil(environment.task.frames_per_second / _MAX_FRAME_RATE[suffix])
         frames = _frames(policy, environment, stride)

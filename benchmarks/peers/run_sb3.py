@@ -66,11 +66,16 @@ def make_env():
     )
 
 
-def activation():
-    function = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[SETTINGS["activation"]]()
-    if SETTINGS.get("layer_norm"):
-        return torch.nn.Sequential(torch.nn.LayerNorm(SETTINGS["sizes"][0]), function)
-    return function
+def with_layer_norm_in_the_critic(model):
+    """It has no setting for that."""
+    extractor, layers = model.policy.mlp_extractor, []
+    for layer in extractor.value_net:
+        layers.append(layer)
+        if isinstance(layer, torch.nn.Linear):
+            layers.append(torch.nn.LayerNorm(layer.out_features))
+            model.policy.optimizer.param_groups[0]["params"] += layers[-1].parameters()
+    extractor.value_net = torch.nn.Sequential(*layers)
+    return model
 
 
 def make_model(env):
@@ -79,7 +84,12 @@ def make_model(env):
         if isinstance(env.observation_space, gymnasium.spaces.Dict)
         else "MlpPolicy"
     )
-    networks = {"net_arch": SETTINGS["sizes"], "activation_fn": activation}
+    sizes, critic = SETTINGS["sizes"], SETTINGS.get("critic/sizes")
+    activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[SETTINGS["activation"]]
+    networks = {
+        "net_arch": {"pi": sizes, "vf": critic} if critic else sizes,
+        "activation_fn": activation,
+    }
     shared = {"policy": policy, "env": env, "policy_kwargs": networks, "device": "cpu"}
     horizon = SETTINGS["horizon"]
     if SETTINGS["agent"] == "@DDPG":
@@ -99,7 +109,8 @@ def make_model(env):
     if SETTINGS["agent"] == "@TRPO":
         steps = SETTINGS["conjugate_gradient_steps"]
         return TRPO(**shared, n_critic_updates=SETTINGS["epochs"], cg_max_steps=steps)
-    return sb3.PPO(**shared, n_epochs=SETTINGS["epochs"])
+    model = sb3.PPO(**shared, n_epochs=SETTINGS["epochs"])
+    return with_layer_norm_in_the_critic(model) if SETTINGS.get("critic/layer_norm") else model
 
 
 torch.set_num_threads(SETTINGS["torch_threads"])

@@ -44,10 +44,10 @@ class Adapter(environments.PyEnvironment):
         return time_step.transition(observation, reward)
 
 
-def body():
+def body(scope):
     layers = []
-    for size in SETTINGS["sizes"]:
-        norm = [tf.keras.layers.LayerNormalization()] if SETTINGS.get("layer_norm") else []
+    for size in SETTINGS[f"{scope}sizes"]:
+        norm = [tf.keras.layers.LayerNormalization()] if SETTINGS.get(f"{scope}layer_norm") else []
         layers += [
             tf.keras.layers.Dense(size),
             *norm,
@@ -62,12 +62,14 @@ env = environments.TFPyEnvironment(batch)
 agent = PPOKLPenaltyAgent(
     env.time_step_spec(),
     env.action_spec(),
-    ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **body()),
-    ValueNetwork(env.observation_spec(), **body()),
+    ActorDistributionNetwork(env.observation_spec(), env.action_spec(), **body("")),
+    ValueNetwork(env.observation_spec(), **body("critic/")),
     num_epochs=SETTINGS["epochs"],
     initial_adaptive_kl_beta=1.0,
     adaptive_kl_target=SETTINGS["target"],
     adaptive_kl_tolerance=0.3,
+    kl_cutoff_factor=2.0,
+    kl_cutoff_coef=1000.0,
     optimizer=tf.keras.optimizers.Adam(3e-4),
 )
 buffer = TFUniformReplayBuffer(agent.collect_data_spec, count, max_length=horizon)

@@ -98,7 +98,8 @@ def test_a_run_that_cannot_be_stored_does_not_exit_0(gcs, bucket_root, monkeypat
     )
 
 
-def test_the_newer_of_two_trainers_takes_over(root):
+def test_the_newer_of_two_trainers_takes_over(bucket_root):
+    root = bucket_root
     command = (
         "train",
         f"--root_dir={root}",
@@ -147,5 +148,5 @@ def test_a_signal_to_every_process_leaves_a_checkpoint_and_no_child(tmp_path, mo
     assert checkpoint(root).progress.steps == (400 if moment == "evaluation" else 0)
 
 
-def test_a_short_soak(root):
-    assert soak.soak(root, kills=2, seed=0, stop_seconds=120)["kills"] == 2
+def test_a_short_soak(bucket_root):
+    assert soak.soak(bucket_root, kills=2, seed=0, stop_seconds=120)["kills"] == 2
