@@ -36,7 +36,7 @@ def run(values: flags.FlagValues) -> str:
         return json.dumps(report)
     success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
     return (
-        f"Return {report['return_mean']:.5g} ± {report['return_std']:.3g} over "
+        f"Return {report['return_mean']:.5g} ± {report['return_std']:.4g} over "
         f"{report['episodes']} episodes of mean length {report['length_mean']:.4g}{success}, "
         f"at step {report['env_steps']}."
     )

@@ -1,5 +1,6 @@
 """Presents a TF-Agents `PyEnvironment` as a Gymnasium env."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +20,9 @@ class PyEnvironmentAdapter(gymnasium.Env):
         self.action_space = _space(environment.action_spec(), is_action=True)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
-        if seed is not None and hasattr(self._environment, "seed"):
-            self._environment.seed(seed)
+        if seed is not None:
+            with contextlib.suppress(NotImplementedError):
+                self._environment.seed(seed)
         return self._environment.reset().observation, {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:

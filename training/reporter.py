@@ -69,7 +69,7 @@ class Reporter:
         report = tally.report()
         success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
         _log.info(
-            "Evaluation at step %d: return %.5g ± %.3g over %d episodes%s.%s",
+            "Evaluation at step %d: return %.5g ± %.4g over %d episodes%s.%s",
             self._progress.steps,
             report["return_mean"],
             report["return_std"],

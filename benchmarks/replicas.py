@@ -1,0 +1,83 @@
+"""Two replicas of one core each beside two independent one-core runs, and one all-reduce's cost."""
+
+import argparse
+import contextlib
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+sys.path.append(str(Path(__file__).absolute().parents[1] / "tests/support"))
+from clusters import replicas
+from helpers import BINARY, Process
+
+GRADIENT_FLOATS = 27_409  # As many as `ppo_kl_ant` has weights.
+
+
+def on_one_core(index):
+    return ["taskset", "--cpu-list", str(sorted(os.sched_getaffinity(0))[index])]
+
+
+def train(steps):
+    settings = "--gin_param=Machine.workers=0", f"--gin_param=Evaluation.every={10 * steps}"
+    return "train", f"--steps={steps}", *settings
+
+
+def together(steps):
+    with (
+        tempfile.TemporaryDirectory() as root,
+        replicas(2, *train(2 * steps), f"--root_dir={root}", prefix=on_one_core) as group,
+    ):
+        return min(replica.finish().json()["steps_per_second"] for replica in group)
+
+
+def apart(steps):
+    with tempfile.TemporaryDirectory() as root, contextlib.ExitStack() as cleanup:
+        commands = [
+            [*on_one_core(i), *BINARY, *train(steps), f"--root_dir={root}/{i}"] for i in (0, 1)
+        ]
+        runs = [cleanup.enter_context(Process(command=command)) for command in commands]
+        return sum(run.finish().json()["steps_per_second"] for run in runs)
+
+
+def time_all_reduces():
+    from antics.training import cluster, experiment, signals
+
+    # isort: split
+    import tensorflow as tf
+
+    (machine := experiment.Machine()).limit_threads()
+    with cluster.joined(machine, signals.StopSignal()) as joined:
+        for size in (1, GRADIENT_FLOATS, 10 * GRADIENT_FLOATS):
+            reduce, zeros, seconds = tf.function(joined.sum), tf.zeros([size]), []
+            for _ in range(300):
+                started = time.perf_counter()
+                reduce(zeros)
+                seconds.append(time.perf_counter() - started)
+            print(
+                f"all-reduce of {size} floats: {1000 * statistics.median(seconds):.2f} ms",
+                flush=True,
+            )
+        joined.wait_for_all()
+        os._exit(0)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--steps", type=int, default=50_000, help="for each core")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    with replicas(2, command=[sys.executable, __file__], prefix=on_one_core) as group:
+        print(group[0].finish().expect(0).out, end="", flush=True)
+    for _ in range(arguments.rounds):
+        joint, separate = together(arguments.steps), apart(arguments.steps)
+        print(
+            f"steps/s: together {joint:.0f}, apart {separate:.0f}, ratio {joint / separate:.2f}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    time_all_reduces() if "TF_CONFIG" in os.environ else main()
