@@ -84,8 +84,10 @@ class Reporter:
         if not valid.any():
             return
         values = {
-            "actions": experience.action.numpy().reshape(len(valid), -1)[valid],
-            "normalized_observations": self._agent.encoder(experience.observation).numpy()[valid],
+            "rollout/actions": experience.action.numpy().reshape(len(valid), -1)[valid],
+            "rollout/normalized_observations": self._agent.encoder(experience.observation).numpy()[
+                valid
+            ],
         }
         for name, variable in self._agent.named_variables().items():
             if name.startswith("model/") and variable.trainable:
