@@ -6,6 +6,7 @@ PYTHON ?= $(shell for name in python3.11 python3 python; do \
 ROOT_DIR ?= output/ant
 BIN := .venv/bin
 EVERYTHING := .[test,envpool,panda,onnx]
+SOURCE := $(wildcard *.py) agents base cli envs formats runs training
 TOOLS ?= $(CURDIR)/.build/tools
 
 # uv is several times faster. pip is the fallback because only it reads pip's own settings.
@@ -22,12 +23,13 @@ install: .venv/.all
 test: lint
 	$(BIN)/pytest tests -q --numprocesses=logical --maxprocesses=8 --dist=loadfile $(FLAGS)
 
-# mypy needs the package's folder to be named antics, whatever the clone is called.
+# mypy needs the package's folder to be named antics, whatever the clone is called, and must not
+# run beside gin/, which it would take for the gin package.
 lint: .venv/.all
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	mkdir -p .build && ln -sfn .. .build/antics
-	$(BIN)/mypy $(addprefix .build/antics/,$(wildcard *.py) agents base cli envs formats runs training)
+	cd .build && ../$(BIN)/mypy --config-file=../pyproject.toml $(addprefix antics/,$(SOURCE))
 
 test-deploy: .venv/.all
 	PATH='$(TOOLS)/bin':"$$PATH" $(BIN)/pytest tests/deploy -q -m deploy $(FLAGS)

@@ -53,7 +53,6 @@ class Agent(Settings, TFAgent):
 
     _from_caller: ClassVar = ("time_step_spec", "action_spec", "seed", "replicas")
     distributable: ClassVar[bool] = False
-    replay: ClassVar[Any] = None  # An off-policy agent's `ReplayBuffer`, once it is connected.
 
     def __post_init__(self, time_step_spec: Any, action_spec: Any) -> None:  # type: ignore[override]
         super().__post_init__()
@@ -70,12 +69,13 @@ class Agent(Settings, TFAgent):
             self.scale_observation_ranges,
             self.observation_clip if self.normalize_observations else None,
         )
+        self.replay: Any = None  # An off-policy agent's `ReplayBuffer`, once it is connected.
         self.actions = ActionDecoder(action_spec)
         self._collect_random = RandomStream(self.seed, self.replicas.index, 0)
         self._train_random = RandomStream(self.seed, self.replicas.index, 1)
-        self._acts_at_random: tf.Variable | None = None
+        self._acts_at_random: Any = None  # A variable, in an agent that starts at random.
         with seeded_initializers(self.seed):
-            self.actor = self._build()
+            self.actor: Any = self._build()
         parts = time_step_spec, action_spec, self.encoder, self.actor
         TFAgent.__init__(
             self,

@@ -93,7 +93,7 @@ class OffPolicyAgent(Agent):
         check_fits(self.replay_capacity * self._step_bytes, setting)
         if self.hindsight:
             self.hindsight.connect(self.time_step_spec.observation, score_goals)
-        self.replay: ReplayBuffer = ReplayBuffer(self.replay_capacity, env_count, *sizes)
+        self.replay = ReplayBuffer(self.replay_capacity, env_count, *sizes)
 
     def state(self) -> dict[str, Any]:
         state = super().state()

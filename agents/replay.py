@@ -40,7 +40,7 @@ class ReplayBuffer:
     def __init__(self, capacity: int, env_count: int, observation_size: int, sample_size: int):
         self._length = max(-(-capacity // env_count), 2)
         self._env_count = env_count
-        self._columns = {
+        self._columns: Columns = {
             name: np.zeros((self._length, env_count, *shape), dtype)
             for name, (shape, dtype) in self.layout(observation_size, sample_size).items()
         }

@@ -1,5 +1,7 @@
 """The one operation that learning on several machines needs: a sum over all of them."""
 
+import contextlib
+
 from .tensors import Tensor
 
 
@@ -12,3 +14,7 @@ class Replicas:
     def sum(self, tensor: Tensor) -> Tensor:
         """Every replica must make the same calls, in the same order."""
         return tensor
+
+    def time_limit(self) -> contextlib.AbstractContextManager[None]:
+        """Goes around a compiled call that sums, and makes it fail if a replica stays silent."""
+        return contextlib.nullcontext()

@@ -27,7 +27,7 @@ def _center_and_radius(spec: Any) -> tuple[np.ndarray, np.ndarray, bool]:
     closed = (low > -_HUGE) & (high < _HUGE)
     usable = closed & (low < high)
     low, high = np.where(usable, low, -1), np.where(usable, high, 1)
-    return np.float32((high + low) / 2), np.float32((high - low) / 2), bool(closed.all())
+    return (high + low).astype("f4") / 2, (high - low).astype("f4") / 2, bool(closed.all())
 
 
 def _is_category(spec: Any) -> bool:

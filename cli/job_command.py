@@ -4,6 +4,7 @@ Checks the config, and prints a Kubernetes manifest for one run or a sweep.
 """
 
 import dataclasses
+from typing import Any
 
 from absl import flags
 
@@ -23,7 +24,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list("seeds", [], "One run for each, such as 0,1,2.", values)
     sweep = "One run for each value: 'PPO.discount=[0.98, 0.99]', or 'gin_file=[a, b]'. Repeatable."
     flags.DEFINE_multi_string("sweep", [], sweep, values)
-    counts = {"lower_bound": 1, "upper_bound": 1000, "flag_values": values}
+    counts: dict[str, Any] = {"lower_bound": 1, "upper_bound": 1000, "flag_values": values}
     flags.DEFINE_integer("replicas", 1, "Pods that train each run together.", **counts)
     flags.DEFINE_integer("parallelism", None, "The most runs at a time. By default all.", **counts)
     flags.DEFINE_string("name", "", "Of the Job. By default it follows from the folder.", values)
@@ -53,7 +54,7 @@ def run(values: flags.FlagValues) -> str:
         values.gin_param,
         [f"--{name}={values[name].value}" for name in passed_on if values[name].present],
         sweeps.expand(values.sweep, [int(seed) for seed in values.seeds]),
-        **{name: values[name].value for name in settings},
+        **{name: getattr(values, name) for name in settings},
     )
     manifest = job.manifest()
     if values.check:

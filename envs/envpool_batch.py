@@ -51,7 +51,7 @@ class EnvPoolBatch(EnvBatch):
         for name, leaf in spaces.leaves(self.task.observation_space, observation):
             rows[name] = leaf
         self._ended = rows["step_type"] == LAST
-        keys = [key for key in self._info_keys if np.ndim(info.get(key)) == 1]
+        keys = [key for key in self._info_keys if np.ndim(info.get(key, 0)) == 1]
         ended = np.flatnonzero(self._ended).tolist() if keys else []
         return Steps(rows, {env: {key: float(info[key][env]) for key in keys} for env in ended})
 

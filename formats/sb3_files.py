@@ -32,7 +32,7 @@ def refusing(origin: str, kind: str) -> Iterator[None]:
 
 
 class Statistics(NamedTuple):
-    count: float
+    size: float
     mean: np.ndarray
     variance: np.ndarray
 
@@ -83,7 +83,7 @@ class Model:
             data = json.loads(files.pop("data"))
             if not isinstance(data, dict) or "policy_class" not in data:
                 raise ValueError("its JSON has no policy_class")
-            tensors = {}
+            tensors: dict[str, np.ndarray] = {}
             for file in files.values():
                 tensors |= torch_file.read_tensors(file)
             return cls(data, tensors)

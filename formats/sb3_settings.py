@@ -127,7 +127,7 @@ class Settings:
         layers = self._policy.get("net_arch")
         layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
         shared = [size for size in layers if not isinstance(size, dict)]
-        own = next((each for each in layers if isinstance(each, dict)), {})
+        own: Any = next((each for each in layers if isinstance(each, dict)), {})
         if any("shared_net" in name for name in self._model.tensors):
             self.unmatched.append("shared layers (the policy and the critic each get a copy)")
         return shared + own.get("pi", []), shared + own.get("vf", own.get("qf", []))

@@ -139,7 +139,7 @@ def _joined(by_key: dict[str | None, Statistics], spec: Any) -> Statistics:
 
 
 def _moments(name: str, statistics: Statistics, shape: Any) -> Arrays:
-    count = min(max(2, math.floor(statistics.count)), 2**53)
+    count = min(max(2, math.floor(statistics.size)), 2**53)
     m2 = np.maximum(statistics.variance - Normalizer.EPSILON, 0) * count
     return {
         f"{name}/count": np.array(count),

@@ -129,7 +129,7 @@ def statements(source: Source) -> Iterator[Any]:
     try:
         yield from config_parser.ConfigParser(source.text, _Unresolved())
     except (SyntaxError, tokenize.TokenError, ValueError, TypeError) as error:
-        line = f", line {error.lineno}" if getattr(error, "lineno", None) else ""
+        line = f", line {number}" if (number := getattr(error, "lineno", None)) else ""
         text = (getattr(error, "text", None) or source.text).strip()[:200]
         raise ConfigError(
             f"Cannot parse `{text}` ({source.origin}{line}). "

@@ -36,7 +36,8 @@ def expand(sweeps: Sequence[str], seeds: Sequence[int]) -> list[Variant]:
     if len(axes) < len(sweeps) or len(set(seeds)) < len(seeds):
         raise ConfigError("A swept name, or a seed, is given twice.")
     variants = []
-    for *values, seed in itertools.product(*axes.values(), list(seeds) or [None]):
+    grid: list[Sequence[Any]] = [*axes.values(), seeds or (None,)]
+    for *values, seed in itertools.product(*grid):
         chosen = dict(zip(axes, values, strict=True))
         folders = [_folder(name, value) for name, value in chosen.items()]
         files = (chosen.pop(GIN_FILE),) if GIN_FILE in chosen else ()

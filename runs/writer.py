@@ -92,8 +92,9 @@ class RunWriter(logging.Handler):
 
     def _flush_files(self) -> None:
         with self._files_lock:
-            for file in (*self._events.values(), self._text_log):
-                file.flush()
+            for events in self._events.values():
+                events.flush()
+            self._text_log.flush()
 
     def _flush_regularly(self) -> None:
         while not self._closed_event.wait(self._storage.flush_seconds):

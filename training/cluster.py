@@ -5,14 +5,17 @@ import dataclasses
 import faulthandler
 import json
 import logging
+import math
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
 
 from ..agents.replicas import Replicas
 from ..base.errors import AnticsError, ConfigError, Interrupted
@@ -52,6 +55,25 @@ class Cluster(Alone):
     def __init__(self, count: int, index: int, timeout: float):
         self.count, self.index, self._timeout = count, index, timeout
         self._instance_keys: dict[Any, int] = {}
+        self._deadline = math.inf
+        # The op's own time-out leaves a sleeping thread behind for each call, until none are left.
+        threading.Thread(target=self._abort_when_late, name="replicas", daemon=True).start()
+
+    def _abort_when_late(self) -> None:
+        while time.monotonic() < self._deadline:
+            time.sleep(0.5)
+        context.context().abort_collective_ops(tf.errors.DEADLINE_EXCEEDED, "A replica is silent.")
+
+    @contextlib.contextmanager
+    def time_limit(self) -> Iterator[None]:
+        outer, self._deadline = (
+            self._deadline,
+            min(self._deadline, time.monotonic() + self._timeout),
+        )
+        try:
+            yield
+        finally:
+            self._deadline = outer
 
     def sum(self, tensor: Any) -> Any:
         tensor = tf.convert_to_tensor(tensor)
@@ -59,7 +81,7 @@ class Cluster(Alone):
         # one; each op in a graph has its own, numbered in the order of tracing.
         count = len(self._instance_keys)
         purpose = (tuple(tensor.shape), tensor.dtype) if tf.executing_eagerly() else count
-        with tf.device("CPU:0"):
+        with tf.device("CPU:0"), self.time_limit():
             return tf.raw_ops.CollectiveReduceV2(
                 input=tensor,
                 group_size=self.count,
@@ -68,7 +90,6 @@ class Cluster(Alone):
                 ordering_token=[],
                 merge_op="Add",
                 final_op="Id",
-                timeout_seconds=self._timeout,
             )
 
     def from_chief(self, data: bytes) -> bytes:
@@ -149,7 +170,7 @@ def _place_in_cluster(tf_config: str) -> tuple[list[_Address], int]:
 def _wait_until_all_listen(
     addresses: list[_Address], index: int, seconds: float, stop: StopSignal
 ) -> None:
-    """Waits where a signal or a deadline can end it. Meanwhile, our own port says that we are up."""
+    """Waits where a signal or a deadline can end it. Our own open port says that we are up."""
     deadline, missing = time.monotonic() + seconds, addresses[:index] + addresses[index + 1 :]
     both = socket.has_dualstack_ipv6()
     try:

@@ -98,7 +98,8 @@ class TrainLoop:
     def _update(self, experience: Trajectory, new_steps: int) -> dict[str, Any]:
         self._mid_update = True
         self.agent.progress.assign(self._updated_at / self.experiment.steps, read_value=False)
-        loss, metrics = self.agent.train(experience)
+        with self.agent.replicas.time_limit():
+            loss, metrics = self.agent.train(experience)
         if not math.isfinite(loss):
             raise AnticsError(
                 f"The loss became {float(loss)} in the update at step "

@@ -51,7 +51,7 @@ class Session:
                 writer = RunWriter(self._run, plan.machine.keep_checkpoints)
                 cleanup.callback(writer.close)
             progress = self._restore(
-                parts.agent, replicas.share_checkpoint(writer and writer.resumed)
+                parts.agent, replicas.share_checkpoint(writer.resumed if writer else None)
             )
             loop = self._make_loop(plan, parts, progress, writer)
             if writer:

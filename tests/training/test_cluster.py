@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import one_update
+import psutil
 import pytest
 from clusters import replicas
 from helpers import QUICK, bind, call, checkpoint, curve, latest_step, wait_until
@@ -26,11 +27,11 @@ def test_two_replicas_stay_identical_and_equal_one_process(tmp_path):
 def test_a_run_survives_the_loss_of_either_replica_and_any_change_in_their_number(tmp_path):
     endless = "--steps=1e9", "--allow_config_change", *bind("Machine.checkpoint_seconds=0.2")
     command = "train", f"--root_dir={tmp_path}", *QUICK, *endless
-    for victim, number in ((0, signal.SIGKILL), (1, signal.SIGKILL)):
+    for victim in (0, 1):
         before = latest_step(tmp_path)
         with replicas(2, *command) as group:
             wait_until(lambda before=before: latest_step(tmp_path) > before)
-            group[victim].popen.send_signal(number)
+            group[victim].popen.kill()
             group[1 - victim].finish().expect(75, "Lost contact")
 
     budget = latest_step(tmp_path) + 700
@@ -54,6 +55,18 @@ def test_a_signal_to_one_replica_stops_all_with_nothing_lost(tmp_path):
             replica.finish().expect(75, "Stopped by a signal")
     group[0].wait_for_log(f"Step {latest_step(tmp_path)}:")
     assert f"signal at step {latest_step(tmp_path)}." in group[0].err
+
+
+def test_a_frozen_replica_is_given_up_on_and_sums_leave_no_threads_behind(tmp_path):
+    patience = bind("Machine.replica_timeout=20")
+    with replicas(2, "train", f"--root_dir={tmp_path}", *QUICK, "--steps=1e9", *patience) as group:
+        threads = []
+        for updates in (5, 25):
+            wait_until(lambda updates=updates: group[0].err.count("kl change") >= updates)
+            threads.append(psutil.Process(group[0].pid).num_threads())
+        assert threads[1] - threads[0] < 20
+        group[1].popen.send_signal(signal.SIGSTOP)
+        group[0].finish().expect(75, "Lost contact")
 
 
 def test_a_replica_whose_peer_never_comes_gives_up(tmp_path):
