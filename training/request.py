@@ -68,7 +68,10 @@ def configure(
 ) -> None:
     """Binds files, then params, then shorthands. Without files, it takes a stored config."""
     if request.gin_files:
-        config.apply(part for name in request.gin_files for part in gin_files.read(name))
+        for name in request.gin_files:
+            config.apply(sources := gin_files.read(name))
+            if not any(source.text.strip() for source in sources):
+                _log.warning("The gin file %s is empty.", name)
     elif stored := resumed or ancestor:
         require_env(stored, request.env)
         config.apply([stored_source(stored)])

@@ -61,12 +61,13 @@ def _gif(frames: Iterator[np.ndarray], rate: float) -> bytes:
 def _mp4(frames: Iterator[np.ndarray], rate: float) -> bytes:
     import imageio_ffmpeg
 
+    # The codec needs an even width and height.
+    frames = (np.pad(f, [(0, f.shape[0] % 2), (0, f.shape[1] % 2), (0, 0)], "edge") for f in frames)
     first = next(frames)
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "video.mp4")
-        size = first.shape[1::-1]
         writer = imageio_ffmpeg.write_frames(
-            path, size, fps=rate, macro_block_size=2, ffmpeg_log_level="error"
+            path, first.shape[1::-1], fps=rate, macro_block_size=2, ffmpeg_log_level="error"
         )
         with contextlib.closing(writer):
             writer.send(None)
