@@ -15,6 +15,9 @@ class Replicas:
         """Every replica must make the same calls, in the same order."""
         return tensor
 
+    def take_leave(self) -> None:
+        """Comes after the last sum that matters, and before the process may end."""
+
     def time_limit(self) -> contextlib.AbstractContextManager[None]:
         """Goes around a compiled call that sums, and makes it fail if a replica stays silent."""
         return contextlib.nullcontext()

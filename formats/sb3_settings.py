@@ -78,7 +78,10 @@ class Settings:
         for theirs, ours in ({"gamma": "discount"} | _NUMBERS[self.agent]).items():
             self._copy(theirs, *(f"{self.agent}.{name}" for name in ours.split()))
         self._networks()
-        self._on_policy() if model.is_on_policy else self._off_policy()
+        if model.is_on_policy:
+            self._on_policy()
+        else:
+            self._off_policy()
         self._set("normalize_observations", bool(normalizer and normalizer.observations))
         self._set("observation_clip", normalizer.observation_clip if normalizer else 1e30)
         if normalizer and normalizer.returns:

@@ -92,6 +92,12 @@ class Cluster(Alone):
                 final_op="Id",
             )
 
+    def take_leave(self) -> None:
+        # A replica can finish a sum while another still has to fetch from it. Once this one is
+        # over, or has failed because a replica has left, all have finished the one before.
+        with contextlib.suppress(tf.errors.OpError):
+            self.wait_for_all()
+
     def from_chief(self, data: bytes) -> bytes:
         data = data if self.index == 0 else b""
         size = int(self.sum(np.array([len(data)], np.int64))[0])

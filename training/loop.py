@@ -140,6 +140,7 @@ class TrainLoop:
             tally = Tally.of(self.info_keys)
         totals = np.asarray(self.agent.replicas.sum(np.append(tally.sums, self.stop.requested)))
         if totals[-1]:
+            self.agent.replicas.take_leave()
             raise Interrupted(
                 f"Stopped by a signal at step {self.progress.steps}. The same command resumes."
             )

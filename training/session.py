@@ -146,6 +146,7 @@ class Session:
             writer.write_json(folder.RESULT, result)
             writer.wait_until_stored(self._stop.check_grace)
         replicas.wait_for_all()
+        replicas.take_leave()
         return result
 
     def _store_failure(self, writer: RunWriter, error: Exception) -> None:

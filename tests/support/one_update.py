@@ -36,5 +36,5 @@ def states(replicas):
 if __name__ == "__main__":
     with cluster.joined(Machine(), StopSignal()) as joined:
         np.savez(f"{sys.argv[1]}/{joined.index}.npz", **states(joined))
-        joined.wait_for_all()
+        joined.take_leave()
         os._exit(0)
