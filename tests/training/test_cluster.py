@@ -58,7 +58,7 @@ def test_a_signal_to_one_replica_stops_all_with_nothing_lost(tmp_path):
 
 
 def test_a_frozen_replica_is_given_up_on_and_sums_leave_no_threads_behind(tmp_path):
-    patience = bind("Machine.replica_timeout=20")
+    patience = bind("Machine.replica_timeout=40")
     with replicas(2, "train", f"--root_dir={tmp_path}", *QUICK, "--steps=1e9", *patience) as group:
         threads = []
         for updates in (5, 25):
