@@ -41,6 +41,10 @@ class Gaussian(NamedTuple):
         gap = (self.mean - other.mean) * tf.exp(-other.log_std)
         return tf.reduce_sum(0.5 * (tf.exp(2 * log_ratio) + tf.square(gap) - 1) - log_ratio, -1)
 
+    def fisher_times(self, change: "Gaussian") -> "Gaussian":
+        """Multiplies a change of the parameters by their Fisher matrix, which is diagonal."""
+        return Gaussian(change.mean * tf.exp(-2 * self.log_std), 2 * change.log_std)
+
 
 class SquashedGaussian(NamedTuple):
     """The tanh of a Gaussian."""
@@ -84,6 +88,9 @@ class Categorical(NamedTuple):
 
     def kl(self, other: "Categorical") -> Tensor:
         return tf.reduce_sum(tf.exp(self.log_probs) * (self.log_probs - other.log_probs), [-2, -1])
+
+    def fisher_times(self, change: "Categorical") -> "Categorical":
+        return Categorical(tf.exp(self.log_probs) * change.log_probs)
 
 
 IMPOSSIBLE = -1e9

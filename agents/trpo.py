@@ -11,7 +11,7 @@ from .epochs import Loss
 from .networks import StochasticActor
 from .on_policy import Batch, OnPolicyAgent
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, dot, flatten, masked_mean, unflatten
+from .tensors import Metrics, Nest, Tensor, dot, flatten, masked_mean, unflatten
 
 
 @configurable
@@ -56,15 +56,9 @@ class TRPO(OnPolicyAgent):
 
     def _improve(self, batch: Batch, units: int) -> Metrics:
         weights = list(self.actor.trainable)
-        sparse = tf.nest.map_structure(lambda column: column[:: self.fisher_stride], batch)
-
-        def fisher_times(vector: Tensor) -> Tensor:
-            with tf.GradientTape() as outer:
-                with tf.GradientTape() as inner:
-                    _, kl = self._gain_and_kl(sparse)
-                slope = dot(flatten(inner.gradient(kl, weights)), vector)
-            return flatten(outer.gradient(slope, weights)) + self.damping * vector
-
+        fisher_times = self._fisher_product(
+            batch.inputs[:: self.fisher_stride], batch.mask[:: self.fisher_stride]
+        )
         with tf.GradientTape() as tape:
             gain, _ = self._gain_and_kl(batch)
         gradient = flatten(tape.gradient(gain, weights))
@@ -72,6 +66,32 @@ class TRPO(OnPolicyAgent):
         curvature = dot(direction, fisher_times(direction))
         step = direction * tf.sqrt(tf.math.divide_no_nan(2 * self.max_kl, curvature))
         return self._line_search(batch, step, gain) | super()._improve(batch, units)
+
+    def _fisher_product(self, inputs: Tensor, mask: Tensor) -> Callable[[Tensor], Tensor]:
+        """Returns v ↦ (Jᵀ M J + damping) v, which needs the forward pass only once.
+
+        J is the Jacobian of the distribution's parameters, and M their own Fisher matrix.
+        """
+        weights = list(self.actor.trainable)
+        with tf.GradientTape(persistent=True) as forward:
+            policy = self.actor(inputs)
+
+        def transposed_times(outputs: Nest) -> Tensor:
+            return flatten(forward.gradient(policy, weights, outputs))
+
+        # Jᵀ u is linear in u, so its gradient along v is J v.
+        probe = tf.nest.map_structure(tf.zeros_like, policy)
+        with tf.GradientTape(persistent=True) as backward:
+            backward.watch(probe)
+            pulled_back = transposed_times(probe)
+        shares = mask / tf.maximum(tf.reduce_sum(mask), 1.0)
+
+        def times(vector: Tensor) -> Tensor:
+            bent = policy.fisher_times(backward.gradient(pulled_back, probe, vector))
+            mean = tf.nest.map_structure(lambda rows: tf.einsum("i,i...->i...", shares, rows), bent)
+            return transposed_times(mean) + self.damping * vector
+
+        return times
 
     def _gain_and_kl(self, batch: Batch) -> tuple[Tensor, Tensor]:
         new = self.actor(batch.inputs)

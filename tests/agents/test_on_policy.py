@@ -3,11 +3,13 @@ import functools
 
 import numpy as np
 import pytest
+from gymnasium import spaces
 from scripted import assert_same, random_trajectory, specs, tf, trajectory, weights
-from toy_envs import Counter
+from toy_envs import AnySpaces, Counter, box
 
 from antics import ConfigError
 from antics.agents import PPO, TRPO, KLPenalty, Mlp
+from antics.agents.tensors import flatten
 from antics.envs import BatchedEnvironment, Env
 from antics.training.driver import Driver
 
@@ -128,3 +130,21 @@ def test_trpo_restores_its_weights_when_every_try_is_rejected():
     metrics = numbers(agent.train(random_trajectory(2, 8)))
     assert (metrics["policy/step_accepted"], metrics["policy/line_search_tries"]) == (0, 3)
     assert_same(weights(agent, "model/actor"), before)
+
+
+@pytest.mark.parametrize("action_space", [spaces.Box(-1, 1, (2,)), spaces.MultiDiscrete([2, 3])])
+def test_trpo_multiplies_by_the_second_derivative_of_the_mean_kl(action_space):
+    described = Env(functools.partial(AnySpaces, box(3), action_space), count=1)
+    with BatchedEnvironment(described, workers=0) as env:
+        agent = TRPO(env.time_step_spec(), env.action_spec(), **SMALL, damping=0.25)
+    random, variables = np.random.default_rng(0), list(agent.actor.trainable)
+    for variable in variables:
+        variable.assign(random.normal(0, 0.5, variable.shape))
+    inputs, mask = np.float32(random.normal(size=(5, 3))), tf.constant([1.0, 1, 0, 1, 1])
+    vector, old = np.float32(random.normal(size=len(flatten(variables)))), agent.actor(inputs)
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            kl = tf.reduce_sum(old.kl(agent.actor(inputs)) * mask) / 4
+        slope = tf.reduce_sum(flatten(inner.gradient(kl, variables)) * vector)
+    expected = flatten(outer.gradient(slope, variables)) + 0.25 * vector
+    np.testing.assert_allclose(agent._fisher_product(inputs, mask)(vector), expected, 1e-4, 1e-4)
