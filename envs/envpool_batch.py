@@ -8,6 +8,7 @@ import numpy as np
 from ..base.errors import ConfigError, missing_extra, suggestion
 from . import spaces
 from .batch import LAST, EnvBatch, Steps, Task
+from .scheduling import own_cpus, polite_children
 
 
 class EnvPoolBatch(EnvBatch):
@@ -26,8 +27,11 @@ class EnvPoolBatch(EnvBatch):
             raise ConfigError(f"Env.kwargs does not fit envpool/{name}: {error}") from None
         self.size = size
         self.task = Task(spec.observation_space, spec.action_space, spec.config.max_episode_steps)
+        threads = min(threads, size)
+        if own_cpus(threads) == list(range(threads)):
+            kwargs = {"thread_affinity_offset": 0} | kwargs
         self._make = lambda seed: envpool.make_gymnasium(
-            name, num_envs=size, num_threads=min(threads, size), seed=seed, **kwargs
+            name, num_envs=size, num_threads=threads, seed=seed, **kwargs
         )
         self._info_keys = info_keys
         self._pool: Any = None
@@ -36,7 +40,8 @@ class EnvPoolBatch(EnvBatch):
     def reset(self, seeds: Sequence[int]) -> Steps:
         # Seeds are fixed at creation, as seed + index. Ours is random, so runs do not overlap.
         self.close()
-        self._pool = self._make(seeds[0] % 2**30)
+        with polite_children():
+            self._pool = self._make(seeds[0] % 2**30)
         observation, info = self._pool.reset()
         no = np.zeros(self.size, bool)
         return self._steps(self._rows(~no, no, no, 0), observation, info)

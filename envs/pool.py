@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import os
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from . import parcel
 from .batch import EnvBatch, Steps
 from .env import Env
+from .scheduling import own_cpus
 from .worker_handle import WorkerError, WorkerHandle
 
 _log = logging.getLogger(__name__)
@@ -32,9 +32,7 @@ class WorkerPool(EnvBatch):
         self._restarts_left = restarts
         edges = [env.count * number // workers for number in range(workers + 1)]
         self._shares = [slice(*pair) for pair in itertools.pairwise(edges)]
-        # Pinning pays when the pool has every core to itself; else the kernel knows better.
-        cpus = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-        self._cpus: Sequence[int | None] = cpus if len(cpus) == workers else [None] * workers
+        self._cpus: Sequence[int | None] = own_cpus(workers) or [None] * workers
         self._seeds: Sequence[int] = ()
         self._workers: list[WorkerHandle] = []
         try:

@@ -13,6 +13,7 @@ from typing import Any
 
 from ..base.errors import AnticsError, ConfigError
 from .channel import Channel
+from .scheduling import pin, polite_children
 
 _POLL_SECONDS = 0.5
 _SPIN_SECONDS = 0.003  # Only on a core of its own: under a CPU quota, spinning would spend it.
@@ -32,21 +33,19 @@ class WorkerHandle:
         descriptors = theirs.fileno(), self._crash_report.fileno()
         arguments = *descriptors, 0 if cpu is None else _SPIN_SECONDS
         # Its own module, so that it neither forks TensorFlow nor runs the user's script again.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.worker", *map(str, arguments)],
-            env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(_import_path())},
-            stdin=subprocess.DEVNULL,
-            stdout=2,
-            pass_fds=descriptors,
-            start_new_session=True,
-        )
+        with polite_children():
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.worker", *map(str, arguments)],
+                env=_ONE_THREAD | os.environ | {"PYTHONPATH": os.pathsep.join(_import_path())},
+                stdin=subprocess.DEVNULL,
+                stdout=2,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
         theirs.close()
         ours.settimeout(_POLL_SECONDS)
-        with contextlib.suppress(AttributeError, OSError):
-            # Else the first worker to wake takes the trainer's core before the rest have work.
-            os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
-            if cpu is not None:
-                os.sched_setaffinity(self._process.pid, {cpu})
+        if cpu is not None:
+            pin(self._process.pid, cpu)
 
     def request(self, name: str, *arguments: Any) -> None:
         if name == "make":  # It may exceed the socket's buffer while Python is still starting.
