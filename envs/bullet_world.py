@@ -39,24 +39,28 @@ class BulletWorld:
             flags=_SELF_COLLISION | pybullet.URDF_GOOGLEY_UNDEFINED_COLORS,
             **on,
         )
-        self._links = list(range(pybullet.getNumJoints(self._body, client)))
-        infos = [pybullet.getJointInfo(self._body, link, client) for link in self._links]
+        links = range(pybullet.getNumJoints(self._body, client))
+        infos = [pybullet.getJointInfo(self._body, link, client) for link in links]
         links_by_name = {info[12].decode(): info[0] for info in infos}
         motors = [info for info in infos if not info[1].startswith((b"ignore", b"jointfix"))]
         self._motors = [info[0] for info in motors]
         self._feet = [links_by_name[foot] for foot in robot.feet]
         self._torso = links_by_name.get("torso", -1)
-        self.part_count = len(self._links) + (self._torso == -1)
+        self.part_count = len(links) + (self._torso == -1)
+        weights = robot.position_weights or dict.fromkeys(["torso", *links_by_name], 1)
+        self._torso_weight = weights["torso"]
+        self._limbs = [links_by_name[name] for name in weights if name != "torso"]
+        self._limb_weights = [weights[name] for name in weights if name != "torso"]
         self.joint_low, self.joint_high = np.array([info[8:10] for info in motors]).T
         gears = [robot.gears.get(info[1].decode(), 100.0) for info in motors]
         self.max_torque = robot.power * np.array(gears)
-        for link in self._links:
+        for link in links:
             # Every joint starts with a motor that holds it still.
             pybullet.setJointMotorControl2(
                 self._body, link, pybullet.POSITION_CONTROL, force=0, **on
             )
         if mass_scale != 1:
-            for link in (-1, *self._links):
+            for link in (-1, *links):
                 mass = pybullet.getDynamicsInfo(self._body, link, client)[0]
                 pybullet.changeDynamics(self._body, link, mass=mass * mass_scale, **on)
         self._start: int | None = None
@@ -84,16 +88,16 @@ class BulletWorld:
         then each joint's angle and speed."""
         body, client = self._body, self.client
         if self._torso == -1:
-            links = pybullet.getLinkStates(body, self._links, 0, 0, client)
             (x, y, z), orientation = pybullet.getBasePositionAndOrientation(body, client)
             velocity = pybullet.getBaseVelocity(body, client)[0]
         else:
-            links = pybullet.getLinkStates(body, self._links, 1, 0, client)
-            position, orientation, *_, velocity, _ = links[self._torso]
-            x, y, z = 0.0, 0.0, position[2]
-        for link in links:
-            x += link[0][0]
-            y += link[0][1]
+            torso = pybullet.getLinkState(body, self._torso, 1, 0, client)
+            (x, y, z), orientation, *_, velocity, _ = torso
+        x, y = self._torso_weight * x, self._torso_weight * y
+        limbs = pybullet.getLinkStates(body, self._limbs, 0, 0, client)
+        for weight, limb in zip(self._limb_weights, limbs, strict=True):
+            x += weight * limb[0][0]
+            y += weight * limb[0][1]
         state = [x, y, z, *pybullet.getEulerFromQuaternion(orientation), *velocity]
         for joint in pybullet.getJointStates(body, self._motors, client):
             state += joint[:2]

@@ -15,14 +15,27 @@ class Robot:
     max_pitch: float = math.inf
     must_not_touch: tuple[str, ...] = ()
     ends_on_fall: bool = True
+    # The reference adds up the positions of all parts. Where some lie midway between others, these
+    # weights on fewer of them give the same sum, and save reading the rest.
+    position_weights: dict[str, float] = dataclasses.field(default_factory=dict)
 
+
+_ANT_FEET = "front_left_foot", "front_right_foot", "left_back_foot", "right_back_foot"
+_ANT_ANKLES = "link0_5", "link0_10", "link0_15", "link0_20"
 
 ROBOTS = {
     "AntBulletEnv-v0": Robot(
         "ant.xml",
         power=2.5,
-        feet=("front_left_foot", "front_right_foot", "left_back_foot", "right_back_foot"),
+        feet=_ANT_FEET,
         min_height=0.26,
+        position_weights={
+            "torso": 1,
+            "front_left_leg": 5,
+            "left_back_leg": 5,
+            **dict.fromkeys(_ANT_ANKLES, 1.5),
+            **dict.fromkeys(_ANT_FEET, 1),
+        },
     ),
     "HalfCheetahBulletEnv-v0": Robot(
         "half_cheetah.xml",
