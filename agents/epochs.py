@@ -39,7 +39,8 @@ class Epochs:
 
         def gradients(batch: Any, previous: Nest, step: Tensor) -> tuple[list[Tensor], Nest]:
             """Returns the gradients, then the metrics, then the number of rows."""
-            rows = None if order is None else order[step]
+            # Not order[step], which XLA would compile anew for each step that is passed in.
+            rows = None if order is None else tf.gather(order, step)
             minibatch = batch if rows is None else _take(batch, rows)
             with tf.GradientTape() as tape:
                 result = loss(minibatch)
