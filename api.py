@@ -54,7 +54,7 @@ def train(
     started = time.monotonic()
     with StopSignal().listening() as stop, Console().attached() as console:
         files = [os.fspath(file) for file in _listed(gin_files)]
-        for file in files:
+        for file in files:  # A mistake in them need not wait for TensorFlow to load.
             gin_text.read(file)
         run = RunFolder(root_dir, stop.sleep)
         run.check_can_hold_run()

@@ -2,6 +2,8 @@
 
 import contextlib
 
+import numpy as np
+
 from .tensors import Tensor
 
 
@@ -15,9 +17,20 @@ class Replicas:
         """Every replica must make the same calls, in the same order."""
         return tensor
 
+    def wait_for_all(self) -> None:
+        self.sum(np.zeros(1))
+
+    def from_chief(self, data: bytes) -> bytes:
+        """Gives every replica what the first has passed."""
+        return data
+
     def take_leave(self) -> None:
         """Comes after the last sum that matters, and before the process may end."""
 
     def time_limit(self) -> contextlib.AbstractContextManager[None]:
         """Goes around a compiled call that sums, and makes it fail if a replica stays silent."""
         return contextlib.nullcontext()
+
+    def explain(self, error: Exception) -> Exception:
+        """Returns a plainer error, if this one means that a replica is lost."""
+        return error

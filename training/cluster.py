@@ -35,23 +35,7 @@ _Address = tuple[str, int]
 _GROUP_KEY = 7001  # Clear of the strategy's own keys, which count from 1.
 
 
-class Alone(Replicas):
-    """What a session asks of its replicas, when it is the only one."""
-
-    def from_chief(self, data: bytes) -> bytes:
-        return data
-
-    def share_checkpoint(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
-        return checkpoint
-
-    def wait_for_all(self) -> None:
-        self.sum(np.zeros(1))
-
-    def explain(self, error: Exception) -> Exception:
-        return error
-
-
-class Cluster(Alone):
+class Cluster(Replicas):
     def __init__(self, count: int, index: int, timeout: float):
         self.count, self.index, self._timeout = count, index, timeout
         self._instance_keys: dict[Any, int] = {}
@@ -104,16 +88,6 @@ class Cluster(Alone):
         words = np.frombuffer(data.ljust(size // 4 * 4 + 4, b"\0"), np.int32)
         return self.sum(words).numpy().tobytes()[:size]
 
-    def share_checkpoint(self, checkpoint: Checkpoint | None) -> Checkpoint | None:
-        """Gives every replica the one that the chief has read."""
-        data = b""
-        if checkpoint:
-            data = archives.pack(checkpoint.arrays, dataclasses.asdict(checkpoint.progress))
-        if not (data := self.from_chief(data)):
-            return None
-        arrays, record = archives.unpack(data)
-        return Checkpoint(arrays, Progress(**record))
-
     def explain(self, error: Exception) -> Exception:
         # TensorFlow gives no one type to a lost peer, but names the collective in the rest.
         in_collective = isinstance(error, tf.errors.OpError) and "ollective" in error.message
@@ -123,10 +97,10 @@ class Cluster(Alone):
 
 
 @contextlib.contextmanager
-def joined(machine: Machine, stop: StopSignal) -> Iterator[Alone]:
+def joined(machine: Machine, stop: StopSignal) -> Iterator[Replicas]:
     addresses, index = _place_in_cluster(os.environ.get("TF_CONFIG") or "{}")
     if len(addresses) <= 1:
-        yield Alone()
+        yield Replicas()
         return
     _log.info("Replica %d of %d waits for the others.", index, len(addresses))
     cluster = Cluster(len(addresses), index, machine.replica_timeout)
@@ -149,6 +123,19 @@ def joined(machine: Machine, stop: StopSignal) -> Iterator[Alone]:
         if (explained := cluster.explain(error)) is error:
             raise
         raise explained from None
+
+
+def share_checkpoint(replicas: Replicas, checkpoint: Checkpoint | None) -> Checkpoint | None:
+    """Gives every replica the one that the chief has read."""
+    if replicas.count == 1:
+        return checkpoint
+    data = b""
+    if checkpoint:
+        data = archives.pack(checkpoint.arrays, dataclasses.asdict(checkpoint.progress))
+    if not (data := replicas.from_chief(data)):
+        return None
+    arrays, record = archives.unpack(data)
+    return Checkpoint(arrays, Progress(**record))
 
 
 def _place_in_cluster(tf_config: str) -> tuple[list[_Address], int]:

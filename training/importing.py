@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 import gin
 
+from ..agents.replicas import Replicas
 from ..agents.spaces import flat_size
 from ..base.errors import ConfigError
 from ..envs import Env
@@ -17,7 +18,6 @@ from ..runs.checkpoints import Progress
 from ..runs.folder import RunFolder
 from ..runs.gin_files import Source
 from ..runs.writer import RunWriter
-from . import cluster
 from .config import Config, param_sources
 from .parts import Parts
 from .request import Plan, choose_seed
@@ -50,7 +50,7 @@ def import_sb3(
                 f"Env.wrappers = [{', '.join([*map(repr, wrappers), '@RemainingTime'])}]"
             )
         plan = Plan.from_gin()
-        parts = Parts.build(plan, config, cluster.Alone(), cleanup)
+        parts = Parts.build(plan, config, Replicas(), cleanup)
         if model.tensors:
             with refusing(origin, "a Stable-Baselines3 model"):
                 arrays = sb3_weights.model_arrays(model, normalizer, parts.agent)

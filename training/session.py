@@ -5,6 +5,7 @@ import logging
 from typing import Any
 
 from ..agents import Agent
+from ..agents.replicas import Replicas
 from ..base.errors import AnticsError, Interrupted, first_message
 from ..runs import checkpoints, folder, gin_files
 from ..runs.checkpoints import Checkpoint, Progress
@@ -34,7 +35,7 @@ class Session:
     def train(self) -> dict[str, Any]:
         with Config() as config, contextlib.ExitStack() as cleanup:
             resumed = self._run if self._run.holds_run else None
-            configure(config, self._request, resumed, self._ancestor(unless=resumed))
+            configure(config, self._request, resumed, None if resumed else self._ancestor())
             plan = Plan.from_gin()
             plan.machine.limit_threads()
             replicas = cleanup.enter_context(cluster.joined(plan.machine, self._stop))
@@ -50,9 +51,8 @@ class Session:
             if replicas.index == 0:
                 writer = RunWriter(self._run, plan.machine.keep_checkpoints)
                 cleanup.callback(writer.close)
-            progress = self._restore(
-                parts.agent, replicas.share_checkpoint(writer.resumed if writer else None)
-            )
+            checkpoint = cluster.share_checkpoint(replicas, writer.resumed if writer else None)
+            progress = self._restore(parts.agent, checkpoint)
             loop = self._make_loop(plan, parts, progress, writer)
             if writer:
                 self._begin(writer, plan, parts, config, loop)
@@ -66,9 +66,9 @@ class Session:
         elif self._stop.requested:
             self._stop.check_grace()
 
-    def _ancestor(self, unless: object = None) -> RunFolder | None:
+    def _ancestor(self) -> RunFolder | None:
         source = self._request.init_from
-        return RunFolder.existing(source) if source and not unless else None
+        return RunFolder.existing(source) if source else None
 
     def _restore(self, agent: Agent, checkpoint: Checkpoint | None) -> Progress:
         if checkpoint:
@@ -131,7 +131,9 @@ class Session:
                 100 * min(progress.steps / budget, 1),
             )
 
-    def _finish(self, loop: TrainLoop, writer: RunWriter | None, replicas: Any) -> dict[str, Any]:
+    def _finish(
+        self, loop: TrainLoop, writer: RunWriter | None, replicas: Replicas
+    ) -> dict[str, Any]:
         self._is_training = True
         try:
             loop.run()
