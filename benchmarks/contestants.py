@@ -38,7 +38,8 @@ def antics(experiment, steps, *bindings, root=None):
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "antics", "train", f"--root_dir={root or folder}"]
         command += [f"--gin_file={experiment}", f"--steps={steps}", "--seed=0"]
-        command += [f"--gin_param={each}" for each in (f"Evaluation.every={10 * steps}", *bindings)]
+        bindings += f"Evaluation.every={10 * steps}", "Evaluation.episodes=1"
+        command += [f"--gin_param={each}" for each in bindings]
         started, first_update, memory, log = time.monotonic(), None, [], []
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True

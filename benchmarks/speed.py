@@ -73,7 +73,7 @@ def cases(seconds):
         },
         "buffer": {
             "default": ours("ddpg_pendulum", 450),
-            "buffer x 10": ours("ddpg_pendulum", 450, "DDPG.replay_capacity=80_000"),
+            "buffer x 10": ours("ddpg_pendulum", 450, "DDPG.replay_capacity=300_000"),
         },
     }
 

@@ -9,7 +9,7 @@ import gin
 
 from ..base.errors import ConfigError
 from ..envs import Env
-from ..runs import gin_files
+from ..runs import gin_files, retuned
 from ..runs.folder import CONFIG, RunFolder
 from ..runs.gin_files import Source
 from .config import Config, param_sources
@@ -67,12 +67,15 @@ def configure(
     ancestor: RunFolder | None = None,
 ) -> None:
     """Binds files, then params, then shorthands. Without files, it takes a stored config."""
+    stored = resumed or ancestor
+    stored_text = stored.config if stored else None
     if request.gin_files:
         for name in request.gin_files:
-            config.apply(sources := gin_files.read(name))
+            sources = gin_files.read(name)
+            config.apply(retuned.as_they_were(sources, stored_text))
             if not any(source.text.strip() for source in sources):
                 _log.warning("The gin file %s is empty.", name)
-    elif stored := resumed or ancestor:
+    elif stored:
         require_env(stored, request.env)
         config.apply([stored_source(stored)])
         if not resumed:
@@ -80,7 +83,7 @@ def configure(
     else:
         config.apply(gin_files.read(gin_files.DEFAULT_EXPERIMENT))
     config.inherit()
-    config.apply(param_sources(request.gin_params))
+    config.apply(retuned.as_they_were(param_sources(request.gin_params), stored_text))
     config.bind(env=request.env, steps=request.steps, seed=request.seed)
     config.check_macros()
 

@@ -1,0 +1,34 @@
+"""Keeps the command that started a run good for it, after its experiment has been retuned."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from . import gin_files
+from .gin_files import Source
+
+# Values that a release has shipped, or left at their default, and that have changed since.
+EARLIER = {
+    "ddpg_pendulum": [
+        "DDPG.discount = 0.99",
+        "DDPG.replay_capacity = 8000",
+        "DDPG.target_rate = 0.001",
+        "DDPG.actor_learning_rate = 1e-4",
+    ],
+    "ppo_envpool_ant": [
+        "PolicyHead.initial_log_std = 0",
+        "PPO.discount = 0.99",
+        "PPO.gae_lambda = 0.95",
+        "PPO.minibatch_size = 2048",
+    ],
+}
+
+
+def as_they_were(sources: Iterable[Source], stored_config: str | None) -> Iterator[Source]:
+    """Follows each shipped source with those of its earlier values that the stored run has."""
+    stored = gin_files.bindings(stored_config or "").items()
+    for source in sources:
+        yield source
+        if not source.is_users:
+            for binding in EARLIER.get(Path(source.origin).stem, ()):
+                if gin_files.bindings(binding).items() <= stored:
+                    yield source._replace(text=binding)
