@@ -59,9 +59,8 @@ class Epochs:
             norm = self.optimizer.apply(steps)
             if on_kl:
                 on_kl(metrics[-1])
-            return dict(zip(tags, tf.unstack(metrics), strict=True)) | {
-                "update/gradient_norm": norm
-            }
+            named = dict(zip(tags, tf.unstack(metrics), strict=True))
+            return named | {"update/gradient_norm": norm}
 
         take_step = self._step_alone if self.replicas.count == 1 else self._step_together
         history = repeat(

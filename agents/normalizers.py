@@ -28,6 +28,9 @@ class Moments(NamedTuple):
         m2 = replicas.sum(tf.reduce_sum(tf.square(values - mean) * mask, 0))
         return cls(size, tf.reshape(mean, shape), tf.reshape(m2, shape))
 
+    def column(self, index: int) -> "Moments":
+        return Moments(self.size, self.mean[index], self.m2[index])
+
     def merge(self, other: "Moments") -> "Moments":
         size = self.size + other.size
         share, gap = other.size / tf.maximum(size, 1.0), other.mean - self.mean

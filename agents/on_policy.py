@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
-from ..base.settings import Count, Fraction, NonNegative, Positive
+from ..base.settings import MAX_ENVS, Count, Fraction, NonNegative, Positive
 from .agent import Agent
 from .epochs import Epochs, Loss
 from .networks import Mlp, Network, PolicyHead, StochasticActor, dense
@@ -17,8 +17,6 @@ from .optimizers import Adam, Optimizer
 from .returns import Rows, generalized_advantages, running_returns
 from .schedules import Schedule
 from .tensors import Metrics, Tensor, compiled, masked_mean, mean_over_steps
-
-_MAX_ENVS = 16384
 
 
 class Batch(NamedTuple):
@@ -73,7 +71,7 @@ class OnPolicyAgent(Agent):
         self._optimizer = Optimizer(self.optimizer, self._optimized(), self.max_gradient_norm)
         self._rewards, self._values = Normalizer(clip=10.0, center=False), Normalizer()
         # Not state: episodes start afresh on a resume.
-        self._running_returns = tf.Variable(tf.zeros([_MAX_ENVS]), trainable=False)
+        self._running_returns = tf.Variable(tf.zeros([MAX_ENVS]), trainable=False)
         self._epochs = Epochs(
             self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
         )
@@ -148,11 +146,9 @@ class OnPolicyAgent(Agent):
         returns = advantages + values
         moments = Moments.of(tf.stack([returns, values, advantages], -1), rows.valid, self.replicas)
         if self.normalize_values:
-            self._values.absorb(Moments(moments.size, moments.mean[0], moments.m2[0]))
+            self._values.absorb(moments.column(0))
         if self.normalize_advantages:
-            advantages = Moments(moments.size, moments.mean[2], moments.m2[2]).standardize(
-                advantages
-            )
+            advantages = moments.column(2).standardize(advantages)
         batch = Batch(
             transitions(inputs),
             transitions(tf.reshape(experience.policy_info["sample"], [envs * length, -1])),
@@ -177,7 +173,7 @@ class OnPolicyAgent(Agent):
             if self.normalize_rewards == "returns":
                 carried = self._running_returns[: rewards.shape[0]]
                 measured, carry = running_returns(rewards, rows, self._now(self.discount), carried)
-                self._running_returns.assign(tf.pad(carry, [[0, _MAX_ENVS - rewards.shape[0]]]))
+                self._running_returns.assign(tf.pad(carry, [[0, MAX_ENVS - rewards.shape[0]]]))
             self._rewards.absorb(Moments.of(measured, rows.valid, self.replicas))
             rewards = self._rewards.normalize(rewards)
         return rewards * self.reward_scale

@@ -65,10 +65,8 @@ class PPO(OnPolicyAgent):
             # An epoch sees each unit once. Report the worst one, over all replicas.
             worst = tf.reduce_max(tf.reduce_sum(cut_off, 1))
             metrics["policy/kl_cutoff"] = tf.round(worst * self.replicas.count)
-        kl, mask = (
-            tf.reshape(column, [units, -1])
-            for column in (batch.old.kl(self.actor(batch.inputs)), batch.mask)
-        )
+        kl = tf.reshape(batch.old.kl(self.actor(batch.inputs)), [units, -1])
+        mask = tf.reshape(batch.mask, [units, -1])
         present = tf.reduce_max(mask, 1)
         sums = tf.stack([tf.reduce_sum(masked_mean(kl, mask, 1)), tf.reduce_sum(present)])
         total, count = tf.unstack(self.replicas.sum(sums))

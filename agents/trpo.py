@@ -134,11 +134,8 @@ def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps:
         image, error = times(direction), dot(residual, residual)
         length = tf.math.divide_no_nan(error, dot(direction, image))
         residual -= length * image
-        return (
-            x + length * direction,
-            residual,
-            residual + dot(residual, residual) / error * direction,
-        )
+        next_direction = residual + dot(residual, residual) / error * direction
+        return x + length * direction, residual, next_direction
 
     return tf.while_loop(
         lambda x, residual, direction: dot(residual, residual) > 1e-10,

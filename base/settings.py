@@ -21,6 +21,8 @@ class Rule:
     holds: abc.Callable[[Any], bool]
 
 
+MAX_ENVS = 16384  # In one batch.
+
 Count = Annotated[int, Rule("a whole number of at least 1", lambda value: value >= 1)]
 Natural = Annotated[int, Rule("a whole number of at least 0", lambda value: value >= 0)]
 Positive = Annotated[float, Rule("a number above 0", lambda value: value > 0)]

@@ -97,12 +97,8 @@ def bare_physics(experiment, seconds):
 def _step_worlds(count, seconds):
     from antics.envs import Env, bullet_world
 
-    batch, step, calls, spent = (
-        Env().make_batch(count),
-        bullet_world.pybullet.stepSimulation,
-        0,
-        0.0,
-    )
+    batch, step = Env().make_batch(count), bullet_world.pybullet.stepSimulation
+    calls, spent = 0, 0.0
 
     def timed_step(client):
         nonlocal calls, spent

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import gymnasium
 
 from ..base.errors import ConfigError, missing_extra, suggestion
-from ..base.settings import Count, Rule, Settings, configurable
+from ..base.settings import MAX_ENVS, Count, Rule, Settings, configurable
 from ..base.startup import native_output_silenced
 from .batch import EnvBatch
 from .gymnasium_batch import GymnasiumBatch
@@ -19,10 +19,9 @@ from .py_environment import PyEnvironmentAdapter
 from .robots import ROBOTS
 
 _ENVPOOL = "envpool/"
-_MAX_ENVS = 16384
 _PHYSICS_CLIENT_BYTES = 29 << 20
 _EnvCount = Annotated[
-    int, Rule(f"a whole number from 1 to {_MAX_ENVS}", lambda count: 1 <= count <= _MAX_ENVS)
+    int, Rule(f"a whole number from 1 to {MAX_ENVS}", lambda count: 1 <= count <= MAX_ENVS)
 ]
 
 

@@ -64,7 +64,7 @@ _KNOWN_POLICY_KWARGS = {
 }
 
 
-class Settings:
+class Translation:
     """Holds `bindings`, as gin text by name, and `unmatched`, what has no counterpart."""
 
     def __init__(self, model: Model, normalizer: VecNormalize | None):
@@ -124,9 +124,8 @@ class Settings:
             self._set(f"{scope}/Mlp.sizes", tuple(int(size) for size in sizes))
 
     def _layer_sizes(self) -> tuple[list[int], list[int]]:
-        default = {"SAC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}.get(
-            self.agent, [64, 64]
-        )
+        defaults = {"SAC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}
+        default = defaults.get(self.agent, [64, 64])
         layers = self._policy.get("net_arch")
         layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
         shared = [size for size in layers if not isinstance(size, dict)]

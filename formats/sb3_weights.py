@@ -66,11 +66,9 @@ def _input_order(model: Model, spec: Any) -> np.ndarray:
 
 def _network(name: str, layers: list[Layer], order: np.ndarray) -> Arrays:
     kernel, bias = layers[0]
-    first = (
-        np.concatenate([kernel[order], kernel[len(order) :]]),
-        bias,
-    )  # A critic's actions follow.
-    *body, head = first, *layers[1:]
+    # A critic's inputs go on with the actions, which keep their order.
+    kernel = np.concatenate([kernel[order], kernel[len(order) :]])
+    *body, head = (kernel, bias), *layers[1:]
     arrays = {f"{name}/head/0.kernel": head[0], f"{name}/head/1.bias": head[1]}
     for index, (kernel, bias) in enumerate(body):
         arrays[f"{name}/body/{2 * index}.kernel"] = kernel

@@ -24,6 +24,7 @@ _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 _ONE_TRY = {"retry": None, "timeout": (5, 30)}  # `_call` retries, so that it can be stopped.
 _MAX_PAUSE_SECONDS = 8.0
+_WARN_AT_PAUSE_SECONDS = 2.0  # Once, when a few tries have failed.
 
 
 class BucketStorage(Storage):
@@ -59,7 +60,7 @@ class BucketStorage(Storage):
                     raise StorageError(message) from error
                 if time.monotonic() - started > self.outage_seconds:
                     raise StorageError(f"{message} (tried for {self.outage_seconds:g} s)") from None
-                if pause == 2:
+                if pause == _WARN_AT_PAUSE_SECONDS:
                     _log.warning("%s. Retrying for up to %g s.", message, self.outage_seconds)
             self.pause(pause * random.SystemRandom().uniform(0.5, 1))
             pause = min(2 * pause, _MAX_PAUSE_SECONDS)

@@ -44,8 +44,11 @@ def _name(step: int) -> str:
 
 
 def stored_steps(storage: Storage) -> list[int]:
-    matches = map(_CHECKPOINT.fullmatch, storage.names("checkpoints"))
-    return sorted(int(match[1]) for match in matches if match)
+    return _steps_among(storage.names("checkpoints"))
+
+
+def _steps_among(names: list[str]) -> list[int]:
+    return sorted(int(match[1]) for match in map(_CHECKPOINT.fullmatch, names) if match)
 
 
 def _read(storage: Storage, step: int) -> Checkpoint | None:
@@ -139,8 +142,7 @@ class CheckpointWriter:
     def _prune(self, newest: int, spared_steps: set[int | None], spared_chunks: set[str]) -> None:
         storage = self._uploader.storage
         names = storage.names("checkpoints")
-        steps = [int(match[1]) for match in map(_CHECKPOINT.fullmatch, names) if match]
-        old = [step for step in sorted(steps) if step <= newest][: -self._keep]
+        old = [step for step in _steps_among(names) if step <= newest][: -self._keep]
         doomed = [_name(step) for step in old if step not in spared_steps]
         doomed += [name for name in names if _CHUNK.fullmatch(name) and name not in spared_chunks]
         for name in doomed:

@@ -50,10 +50,8 @@ class Cluster(Replicas):
 
     @contextlib.contextmanager
     def time_limit(self) -> Iterator[None]:
-        outer, self._deadline = (
-            self._deadline,
-            min(self._deadline, time.monotonic() + self._timeout),
-        )
+        outer = self._deadline
+        self._deadline = min(outer, time.monotonic() + self._timeout)
         try:
             yield
         finally:

@@ -13,7 +13,7 @@ from ..envs import Env
 from ..envs.specs import task_specs
 from ..formats import sb3_weights
 from ..formats.sb3_files import Model, VecNormalize, refusing
-from ..formats.sb3_settings import Settings
+from ..formats.sb3_settings import Translation
 from ..runs.checkpoints import Progress
 from ..runs.folder import RunFolder
 from ..runs.gin_files import Source
@@ -36,7 +36,7 @@ def import_sb3(
     """Writes nothing unless all of it fits."""
     with Config() as config, contextlib.ExitStack() as cleanup:
         with refusing(origin, "a Stable-Baselines3 model"):
-            settings = Settings(model, normalizer)
+            settings = Translation(model, normalizer)
             _warn(model, normalizer, settings)
             inputs = sb3_weights.input_size(model) if model.tensors else None
         lines = [f"{name} = {value}" for name, value in settings.bindings.items()]
@@ -71,7 +71,7 @@ def _observation_size() -> int:
     return flat_size(observation)
 
 
-def _warn(model: Model, normalizer: VecNormalize | None, settings: Settings) -> None:
+def _warn(model: Model, normalizer: VecNormalize | None, settings: Translation) -> None:
     if settings.unmatched:
         _log.warning("These settings have no counterpart: %s.", "; ".join(settings.unmatched))
     if model.data.get("use_sde"):

@@ -122,10 +122,8 @@ class TrainLoop:
         score = progress.evaluation["return_mean"]
         is_best = progress.best_score is None or score > progress.best_score
         self.reporter.evaluated(tally, is_best, self.saver.seconds)
-        if (
-            self._experience is not None
-            and self._updated_at > progress.steps - self.evaluation.every
-        ):
+        has_learnt_since = self._updated_at > progress.steps - self.evaluation.every
+        if self._experience is not None and has_learnt_since:
             self.reporter.histograms(self._experience)
         if is_best:
             progress.best_step, progress.best_score = progress.steps, score

@@ -83,11 +83,11 @@ class Reporter:
         valid = tf.reshape(experience.next_step_type != StepType.FIRST, [-1]).numpy()
         if not valid.any():
             return
+        actions = experience.action.numpy().reshape(len(valid), -1)
+        inputs = self._agent.encoder(experience.observation).numpy()
         values = {
-            "rollout/actions": experience.action.numpy().reshape(len(valid), -1)[valid],
-            "rollout/normalized_observations": self._agent.encoder(experience.observation).numpy()[
-                valid
-            ],
+            "rollout/actions": actions[valid],
+            "rollout/normalized_observations": inputs[valid],
         }
         for name, variable in self._agent.named_variables().items():
             if name.startswith("model/") and variable.trainable:

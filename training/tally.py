@@ -48,9 +48,8 @@ class Tally:
         }
         for key, (count, total) in zip(self.info_keys, self.sums[5:].reshape(-1, 2), strict=True):
             if count:
-                report["success_rate" if key == "is_success" else f"info/{key}"] = float(
-                    total / count
-                )
+                name = "success_rate" if key == "is_success" else f"info/{key}"
+                report[name] = float(total / count)
         return report
 
     def summaries(self) -> dict[str, float]:
