@@ -15,10 +15,11 @@ EARLIER = {
         "DDPG.actor_learning_rate = 1e-4",
     ],
     "ppo_envpool_ant": [
+        "Rollouts.horizon = 64",
         "PolicyHead.initial_log_std = 0",
-        "PPO.discount = 0.99",
         "PPO.gae_lambda = 0.95",
         "PPO.minibatch_size = 2048",
+        "KLAdaptiveRate.target = 0.008",
     ],
 }
 
