@@ -21,6 +21,14 @@ EARLIER = {
         "PPO.minibatch_size = 2048",
         "KLAdaptiveRate.target = 0.008",
     ],
+    "td3_ant": [
+        "Evaluation.episodes = 8",
+        "TD3.replay_capacity = 300_000",
+        "TD3.batch_size = 256",
+        "TD3.updates_per_step = 0.125",
+        "TD3.target_rate = 0.02",
+        "TD3.noise = 0.2",
+    ],
 }
 
 
