@@ -21,6 +21,14 @@ EARLIER = {
         "PPO.minibatch_size = 2048",
         "KLAdaptiveRate.target = 0.008",
     ],
+    "sac_ant": [
+        "Evaluation.episodes = 8",
+        "SAC.replay_capacity = 300_000",
+        "SAC.batch_size = 256",
+        "SAC.updates_per_step = 0.125",
+        "SAC.actor_every = 1",
+        "SAC.target_rate = 0.02",
+    ],
     "td3_ant": [
         "Evaluation.episodes = 8",
         "TD3.replay_capacity = 300_000",
