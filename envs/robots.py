@@ -31,6 +31,7 @@ ROBOTS = {
         min_height=0.26,
         position_weights={
             "torso": 1,
+            # These two stand in for the centre, where the torso's own reading is slightly off.
             "front_left_leg": 5,
             "left_back_leg": 5,
             **dict.fromkeys(_ANT_ANKLES, 1.5),
