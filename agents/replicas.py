@@ -1,4 +1,4 @@
-"""The one operation that learning on several machines needs: a sum over all of them."""
+"""What a run on several machines needs of its replicas. All of it rests on one sum over them."""
 
 import contextlib
 
