@@ -21,7 +21,8 @@ class BulletWorld:
     def __init__(self, robot: Robot, gui: bool, mass_scale: float, friction: float):
         self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         on = {"physicsClientId": client}
-        pybullet.resetSimulation(**on)
+        # For one robot, testing every pair of links is quicker than keeping them in a tree.
+        pybullet.resetSimulation(pybullet.RESET_USE_SIMPLE_BROADPHASE, **on)
         pybullet.setGravity(0, 0, -9.8, **on)
         pybullet.setDefaultContactERP(0.9, **on)
         pybullet.setPhysicsEngineParameter(
@@ -59,6 +60,10 @@ class BulletWorld:
             pybullet.setJointMotorControl2(
                 self._body, link, pybullet.POSITION_CONTROL, force=0, **on
             )
+        for name, link in links_by_name.items():
+            # Each joint has a link without a shape, which would be tested against all the others.
+            if name.startswith("link0_"):
+                pybullet.setCollisionFilterGroupMask(self._body, link, 0, 0, client)
         if mass_scale != 1:
             for link in (-1, *links):
                 mass = pybullet.getDynamicsInfo(self._body, link, client)[0]
