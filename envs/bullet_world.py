@@ -5,6 +5,7 @@ import os
 import numpy as np
 
 from ..base.startup import native_output_silenced
+from . import zero_pages
 from .robots import Robot
 
 with native_output_silenced():
@@ -12,14 +13,18 @@ with native_output_silenced():
     import pybullet_data
 
 STEP_SECONDS = 0.0165
+_RENDERER = 2  # The id of that built-in plugin, which holds 4 MB.
 _SELF_COLLISION = (
     pybullet.URDF_USE_SELF_COLLISION | pybullet.URDF_USE_SELF_COLLISION_EXCLUDE_ALL_PARENTS
 )
 
 
 class BulletWorld:
-    def __init__(self, robot: Robot, gui: bool, mass_scale: float, friction: float):
-        self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+    def __init__(self, robot: Robot, mass_scale: float, friction: float, *, draws: bool, gui: bool):
+        with zero_pages.released():  # Half of a client's memory.
+            self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
+        if not draws:
+            pybullet.unloadPlugin(_RENDERER, client)
         on = {"physicsClientId": client}
         # For one robot, testing every pair of links is quicker than keeping them in a tree.
         pybullet.resetSimulation(pybullet.RESET_USE_SIMPLE_BROADPHASE, **on)

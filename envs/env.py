@@ -20,6 +20,7 @@ from .robots import ROBOTS
 
 _ENVPOOL = "envpool/"
 _PHYSICS_CLIENT_BYTES = 29 << 20
+_FAST_WALKER_BYTES = 15 << 20  # In a worker, where `zero_pages` applies.
 _EnvCount = Annotated[
     int, Rule(f"a whole number from 1 to {MAX_ENVS}", lambda count: 1 <= count <= MAX_ENVS)
 ]
@@ -62,7 +63,8 @@ class Env(Settings):
 
     def check_count_fits(self) -> None:
         if "Bullet" in self.name or "Panda" in self.name:
-            check_fits(self.count * _PHYSICS_CLIENT_BYTES, f"Env.count = {self.count}")
+            each = _FAST_WALKER_BYTES if self._is_fast_walker else _PHYSICS_CLIENT_BYTES
+            check_fits(self.count * each, f"Env.count = {self.count}")
 
     def import_modules(self) -> None:
         """Imports the modules that register and define the env."""

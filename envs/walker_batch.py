@@ -3,6 +3,7 @@
 Scores must compare with published ones, so the reference's quirks are kept, and marked.
 """
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,11 +31,10 @@ class WalkerBatch(EnvBatch):
         self.size = size
         self._robot = robot
         self._max_episode_steps = max_episode_steps
+        make = functools.partial(BulletWorld, robot, mass_scale, friction)
         with native_output_silenced():
-            self._worlds = [
-                BulletWorld(robot, render_mode == "human" and index == 0, mass_scale, friction)
-                for index in range(size)
-            ]
+            self._worlds = [make(draws=True, gui=render_mode == "human")]
+            self._worlds += [make(draws=False, gui=False) for _ in range(size - 1)]
         joints, feet = len(self._worlds[0].max_torque), len(robot.feet)
         self.task = Task(
             spaces.Box(-np.inf, np.inf, (8 + 2 * joints + feet,), np.float32),

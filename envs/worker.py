@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import ConfigError
-from . import parcel
+from . import parcel, zero_pages
 from .batch import EnvBatch
 from .channel import Channel
 
@@ -62,6 +62,7 @@ def main() -> None:
     faulthandler.enable(report_fd, all_threads=False)
     faulthandler.register(signal.SIGUSR1, report_fd, all_threads=False)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    zero_pages.enable()
     channel, server = Channel(socket.socket(fileno=socket_fd)), Server()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
