@@ -32,6 +32,33 @@ class RMSprop(keras.optimizers.RMSprop):
         self.assign_sub(variable, learning_rate * gradient / (tf.sqrt(mean_square) + self.epsilon))
 
 
+@configurable
+class Muon(keras.optimizers.Muon):
+    """Steps each matrix equally far in all the directions of its momentum.
+
+    The other variables take the steps of `Adam`, with its settings.
+
+    Args:
+        momentum: The decay of the matrices' momentum.
+        scale: The root mean square of a matrix's step, in learning rates.
+    """
+
+    def __init__(self, momentum: float = 0.9, scale: float = 0.4):
+        _check(self, momentum=momentum, scale=scale)
+        adam = Adam()
+        super().__init__(
+            adam_beta_1=adam.beta_1,
+            adam_beta_2=adam.beta_2,
+            epsilon=adam.epsilon,
+            momentum=momentum,
+            rms_rate=scale,
+            ns_steps=4,
+            weight_decay=None,
+            adam_weight_decay=None,
+            exclude_embeddings=False,  # It would look for them in names, which ours lack.
+        )
+
+
 def _check(optimizer: Any, **values: Any) -> None:
     for name, value in values.items():
         if not (isinstance(value, int | float) and 0 <= value < 1):

@@ -8,7 +8,7 @@ from scripted import tf
 
 from antics.agents import ClippedRatio, KLAdaptiveRate, KLPenalty, losses
 from antics.agents.distributions import Categorical, Gaussian, SquashedGaussian
-from antics.agents.optimizers import Optimizer, RMSprop
+from antics.agents.optimizers import Muon, Optimizer, RMSprop
 from antics.agents.schedules import value_at
 from antics.agents.trpo import conjugate_gradient
 
@@ -102,6 +102,20 @@ def test_rmsprop_has_epsilon_outside_the_root():
     optimizer.learning_rate.assign(1.0)
     optimizer.apply([floats(1e-4)])
     assert float(weight) == pytest.approx(-1e-4 / (1e-5 + 1e-5), 1e-5)
+
+
+def test_muon_evens_out_a_matrix_and_leaves_a_vector_to_adam():
+    random = np.random.default_rng(0)
+    left, right = (np.linalg.qr(random.normal(size=(size, 16)))[0] for size in (25, 16))
+    matrix, vector = tf.Variable(tf.zeros([25, 16])), tf.Variable([0.0, 0.0])
+    optimizer = Optimizer(Muon, [matrix, vector])
+    optimizer.learning_rate.assign(0.5)
+    optimizer.apply([floats(left * np.geomspace(1, 20, 16) @ right.T), floats([3, -0.1])])
+    # Rate 0.5, scale 0.4 and √25 multiply to 1. Newton-Schulz only comes near to equal singular values.
+    found = -left.T @ matrix.numpy() @ right
+    np.testing.assert_allclose(found, np.diag(np.diag(found)), atol=1e-3)
+    assert 0.65 < np.diag(found).min() <= np.diag(found).max() < 1.25
+    np.testing.assert_allclose(vector, [-0.5, 0.5], 1e-3)
 
 
 def test_schedules_are_flat_outside_their_points():
