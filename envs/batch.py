@@ -61,8 +61,8 @@ class EnvBatch(abc.ABC):
         """Starts a new episode in every env."""
 
     @abc.abstractmethod
-    def step(self, actions: np.ndarray) -> Steps:
-        """Steps every env. One whose previous row was LAST ignores its action and resets."""
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
+        """Steps every env. One whose previous row was LAST, or that is listed, resets instead."""
 
     @abc.abstractmethod
     def close(self) -> None:

@@ -1,5 +1,6 @@
 """EnvPool as a backend. It steps on threads of its own, so it needs no worker processes."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -46,9 +47,15 @@ class EnvPoolBatch(EnvBatch):
         no = np.zeros(self.size, bool)
         return self._steps(self._rows(~no, no, no, 0), observation, info)
 
-    def step(self, actions: np.ndarray) -> Steps:
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         actions = spaces.to_action(self.task.action_space, actions)
         observation, reward, terminated, truncated, info = self._pool.step(actions)
+        if envs := [env for env in restart if not self._ended[env]]:
+            self._ended[envs] = True
+            leaves = functools.partial(spaces.leaves, self.task.observation_space)
+            fresh = dict(leaves(self._pool.reset(np.array(envs, np.int32))[0]))
+            for name, leaf in leaves(observation):
+                leaf[envs] = fresh[name]
         rows = self._rows(self._ended, terminated, truncated, reward)
         return self._steps(rows, observation, info)
 

@@ -18,6 +18,7 @@ class EpisodeCounter:
     def __init__(self, size: int):
         self.steps = 0  # Transitions: a row that starts an episode is none.
         self.lengths = np.zeros(size, np.int64)  # Of the episodes under way.
+        self.scored = np.ones(size, bool)  # The envs whose finished episodes are kept.
         self._scores = np.zeros(size)
         self._finished: list[Episode] = []
 
@@ -27,7 +28,7 @@ class EpisodeCounter:
         self.lengths += 1
         self.steps += len(step_types) - step_types.count(FIRST)
         for env, step_type in enumerate(step_types):
-            if step_type == LAST:
+            if step_type == LAST and self.scored[env]:
                 score, length = float(self._scores[env]), int(self.lengths[env])
                 self._finished.append(Episode(env, score, length, steps.infos.get(env, {})))
             if step_type != MID:

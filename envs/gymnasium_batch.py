@@ -40,7 +40,9 @@ class GymnasiumBatch(EnvBatch):
         self._ended = no = np.zeros(self.size, bool)
         return Steps(self._with_observations(self._rows(~no, no, no, 0), observations), {})
 
-    def step(self, actions: np.ndarray) -> Steps:
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
+        for index in restart:
+            self._ended[index] = True
         terminated, truncated = np.zeros((2, self.size), bool)
         rewards, observations, infos = np.zeros(self.size), [], {}
         actions = spaces.to_action(self.task.action_space, actions)

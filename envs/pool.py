@@ -61,9 +61,10 @@ class WorkerPool(EnvBatch):
         parcel.record_usage(replies[0][2])
         return self._join(replies)
 
-    def step(self, actions: np.ndarray) -> Steps:
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         for worker, share in zip(self._workers, self._shares, strict=True):
-            worker.request("step", actions[share].tobytes(), actions.dtype.str)
+            its_own = [env - share.start for env in restart if share.start <= env < share.stop]
+            worker.request("step", actions[share].tobytes(), actions.dtype.str, its_own)
         replies = []
         for number, worker in enumerate(self._workers):
             try:

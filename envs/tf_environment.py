@@ -14,6 +14,7 @@ from .env import Env
 from .episodes import EpisodeCounter
 from .limits import available_cpus
 from .pool import WorkerPool
+from .restarts import Restarts
 
 # isort: split
 import tensorflow as tf
@@ -58,6 +59,7 @@ class BatchedEnvironment(TFEnvironment):
         self.seconds_stepping = 0.0
         self._check_for_stop = check_for_stop
         self._rows: np.ndarray | None = None
+        self._restarts: Restarts | None = None
         self._error: BaseException | None = None
         self._float_fields = [
             name
@@ -70,6 +72,11 @@ class BatchedEnvironment(TFEnvironment):
         """Sets the seeds of the resets to come, and drops the episodes under way."""
         self._seed_source = np.random.SeedSequence(seed)
         self._rows = None
+
+    def restart_every(self, steps: int) -> None:
+        """Has most envs abandon their episodes that often. Only the others are then scored."""
+        self._restarts = Restarts(self.batch_size, steps)
+        self.episodes.scored = self._restarts.spared
 
     def close(self) -> None:
         self.batch.close()
@@ -107,8 +114,9 @@ class BatchedEnvironment(TFEnvironment):
     def _step_rows(self, actions: Any) -> None:
         self._check_for_stop()
         self.start()
+        restart = self._restarts.next_step() if self._restarts else ()
         started = time.perf_counter()
-        steps = self.batch.step(actions.numpy())
+        steps = self.batch.step(actions.numpy(), restart)
         self.seconds_stepping += time.perf_counter() - started
         self._accept(steps)
 

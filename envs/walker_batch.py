@@ -56,7 +56,9 @@ class WalkerBatch(EnvBatch):
         self._ended = np.ones(self.size, bool)
         return self.step(np.zeros((self.size, *self.task.action_space.shape), np.float32))
 
-    def step(self, actions: np.ndarray) -> Steps:
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
+        for env in restart:
+            self._ended[env] = True
         first, robot = self._ended, self._robot
         state, contacts = self._simulate(actions)
         heights, pitches = state[:, 2], state[:, 4]

@@ -32,9 +32,9 @@ class Server:
         rows, infos = self._batch.reset(seeds)
         return rows.tobytes(), infos, parcel.usage()
 
-    def step(self, actions: bytes, dtype: str) -> Any:
+    def step(self, actions: bytes, dtype: str, restart: list[int]) -> Any:
         shape = (self._batch.size, *self._batch.task.action_space.shape)
-        rows, infos = self._batch.step(np.frombuffer(actions, dtype).reshape(shape))
+        rows, infos = self._batch.step(np.frombuffer(actions, dtype).reshape(shape), restart)
         return rows.tobytes(), infos
 
     def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Any:

@@ -38,13 +38,20 @@ def _check_rows_fit(rows: int, env: BatchedEnvironment, what: str) -> None:
 @configurable
 @dataclasses.dataclass
 class Rollouts(Collector):
-    """Gathers `horizon` steps of every env. Episodes carry on from one rollout to the next."""
+    """Gathers `horizon` steps of every env. Episodes carry on from one rollout to the next.
+
+    Attributes:
+        restart_every: Seven envs in eight abandon their episodes after this many steps.
+    """
 
     horizon: Count = 128
+    restart_every: Count | None = None
 
     def connect(self, env: BatchedEnvironment, policy: Any) -> None:
         what = f"Rollouts.horizon = {self.horizon} with Env.count = {env.batch_size}"
         _check_rows_fit(self.horizon * env.batch_size, env, what)
+        if self.restart_every:
+            env.restart_every(self.restart_every)
         self._env, self.driver = env, Driver(env, policy, self.horizon)
 
     def collect(self, phase_steps_left: int) -> tuple[int, Trajectory | None]:

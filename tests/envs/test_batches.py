@@ -48,6 +48,33 @@ def test_every_backend_keeps_the_episode_convention(name):
     assert (steps[4].reward[1], env.episodes.steps) == (0, 2 * 6)
 
 
+@pytest.mark.parametrize(
+    ("name", "workers"), [("Pendulum-v1", 2), ("envpool/Pendulum-v1", 1), ("AntBulletEnv-v0", 0)]
+)
+def test_restarts_cut_seven_envs_in_eight_and_only_the_others_are_scored(name, workers):
+    described = Env(name, count=9, max_episode_steps=10)
+    with BatchedEnvironment(described, workers=workers, seed=0) as env:
+        env.restart_every(14)
+        steps = [env.reset(), *(step_zeros(env) for _ in range(21))]
+    types = ["".join("F.L"[step.step_type[index]] for step in steps) for index in range(9)]
+    assert types[0] == types[8] == "F.........LF.........L"
+    assert types[1] == "F.F.........LF..F....."
+    assert types[7] == "F.........LF..F......."
+    assert [episode.env for episode in env.episodes.take_finished()] == [0, 8, 0, 8]
+    assert env.episodes.steps == sum(len(each.replace("F", "")) for each in types)
+    assert steps[2].reward[1] == 0
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "envpool/CartPole-v1"])
+def test_a_restart_shows_the_start_of_a_new_episode(name):
+    with BatchedEnvironment(Env(name, count=8), workers=0, seed=0) as env:
+        env.restart_every(7)
+        steps = [step_zeros(env) for _ in range(7)]
+    # A cart starts at under 0.05, and gains 0.2 with each push.
+    speeds = [round(float(step.observation[4, 1]) / -0.195) for step in steps]
+    assert speeds == [1, 2, 3, 0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(("length", "limit", "discount"), [(1, None, 0), (None, 1, 1), (1, 1, 0)])
 def test_only_a_termination_has_discount_zero(length, limit, discount):
     described = Env(Counter, count=1, kwargs={"lengths": [length], "limit": limit})
