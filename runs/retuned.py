@@ -1,6 +1,7 @@
 """Keeps the command that started a run good for it, after its experiment has been retuned."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from . import gin_files
@@ -21,6 +22,19 @@ EARLIER = {
         "PPO.minibatch_size = 2048",
         "KLAdaptiveRate.target = 0.008",
     ],
+    "ppo_kl_ant": [
+        "Experiment.steps = 1_500_000",
+        "Experiment.log_every = 0",
+        "Env.count = 32",
+        "Rollouts.horizon = 64",
+        "Rollouts.restart_every = None",
+        "Evaluation.every = 250_000",
+        "critic/Mlp.sizes = (128, 128)",
+        "PPO.entropy_weight = [(0.3, 0.015), (0.6, 0)]",
+        "KLPenalty.target = 0.025",
+        "PPO.epochs = 6",
+        "PPO.learning_rate = [(0.5, 5e-4), (1, 0)]",
+    ],
     "sac_ant": [
         "Evaluation.episodes = 8",
         "SAC.replay_capacity = 300_000",
@@ -38,14 +52,22 @@ EARLIER = {
         "TD3.noise = 0.2",
     ],
 }
+# Settings that an experiment has gained, and that its earlier runs did not store at all.
+UNSTORED = {"ppo_kl_ant": ["Rollouts.restart_every", "PPO.optimizer"]}
 
 
-def as_they_were(sources: Iterable[Source], stored_config: str | None) -> Iterator[Source]:
-    """Follows each shipped source with those of its earlier values that the stored run has."""
-    stored = gin_files.bindings(stored_config or "").items()
+def as_they_were(
+    sources: Iterable[Source], stored: Mapping[str, str], resumes: bool
+) -> Iterator[Source]:
+    """Gives each shipped source those of its earlier values that the stored bindings have."""
     for source in sources:
+        name = "" if source.is_users else Path(source.origin).stem
+        for key in UNSTORED.get(name, ()) if resumes else ():
+            if key not in stored:
+                source = source._replace(
+                    text=re.sub(f"(?m)^{re.escape(key)} = .*", "", source.text)
+                )
         yield source
-        if not source.is_users:
-            for binding in EARLIER.get(Path(source.origin).stem, ()):
-                if gin_files.bindings(binding).items() <= stored:
-                    yield source._replace(text=binding)
+        for binding in EARLIER.get(name, ()):
+            if gin_files.bindings(binding).items() <= stored.items():
+                yield source._replace(text=binding)

@@ -1,6 +1,7 @@
 """What a user asks of `train`, and the settings that follow from it."""
 
 import dataclasses
+import functools
 import logging
 import secrets
 from collections.abc import Callable, Sequence
@@ -68,11 +69,15 @@ def configure(
 ) -> None:
     """Binds files, then params, then shorthands. Without files, it takes a stored config."""
     stored = resumed or ancestor
-    stored_text = stored.config if stored else None
+    as_they_were = functools.partial(
+        retuned.as_they_were,
+        stored=gin_files.bindings(stored.config or "") if stored else {},
+        resumes=bool(resumed),
+    )
     if request.gin_files:
         for name in request.gin_files:
             sources = gin_files.read(name)
-            config.apply(retuned.as_they_were(sources, stored_text))
+            config.apply(as_they_were(sources))
             if not any(source.text.strip() for source in sources):
                 _log.warning("The gin file %s is empty.", name)
     elif stored:
@@ -83,7 +88,7 @@ def configure(
     else:
         config.apply(gin_files.read(gin_files.DEFAULT_EXPERIMENT))
     config.inherit()
-    config.apply(retuned.as_they_were(param_sources(request.gin_params), stored_text))
+    config.apply(as_they_were(param_sources(request.gin_params)))
     config.bind(env=request.env, steps=request.steps, seed=request.seed)
     config.check_macros()
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 from helpers import REPOSITORY, bind, call
@@ -11,11 +12,15 @@ RELEASES = json.loads((REPOSITORY / "tests/fixtures/released_experiments.json").
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_change_to_a_released_experiment_is_on_record(release):
     for name, released in release.items():
-        now = gin_files.bindings((gin_files.SHIPPED / f"{name}.gin").read_text())
-        earlier = [gin_files.bindings(each).popitem() for each in retuned.EARLIER.get(name, ())]
+        sources = gin_files.read(name)
+        now = gin_files.bindings("\n".join(source.text for source in sources))
+        files = {Path(source.origin).stem for source in sources}
+        texts = [text for file in files for text in retuned.EARLIER.get(file, ())]
+        earlier = [gin_files.bindings(text).popitem() for text in texts]
         assert set(released.items()) <= {*now.items(), *earlier}, name
         added = {key for key in now.keys() - released.keys() if not key.startswith("Machine.")}
-        assert added <= dict(earlier).keys(), name
+        unstored = [key for file in files for key in retuned.UNSTORED.get(file, ())]
+        assert added <= {*dict(earlier), *unstored}, name
 
 
 def test_the_same_command_resumes_a_run_of_an_earlier_release(tmp_path):
@@ -31,3 +36,18 @@ def test_the_same_command_resumes_a_run_of_an_earlier_release(tmp_path):
     assert train("old", "ddpg_pendulum", "--steps=50") == before
     assert before["DDPG.replay_capacity"] == "8000"
     assert train("new", "ddpg_pendulum", "--steps=50")["DDPG.replay_capacity"] == "30000"
+
+
+def test_a_run_from_before_a_setting_was_added_keeps_resuming_without_it(tmp_path):
+    def train(experiment, steps):
+        small = bind("Env.count=2", "Evaluation.episodes=1", "Machine.workers=0", "Adam.beta_1=0.8")
+        flags = f"--root_dir={tmp_path / 'run'}", f"--gin_file={experiment}", f"--steps={steps}"
+        call("train", *flags, "--env=Pendulum-v1", *small).expect(0)
+        return gin_files.bindings(config.read_text())
+
+    config, released = tmp_path / "run/config.gin", RELEASES[0]["ppo_kl_ant"]
+    (file := tmp_path / "old.gin").write_text("\n".join(map(" = ".join, released.items())))
+    before = train(file, 100)
+    config.write_text(config.read_text().replace("Rollouts.restart_every = None", ""))
+    assert train("ppo_kl_ant", 200) == before | {"Experiment.steps": "200"}
+    assert train("ppo_kl_ant", 200) == before | {"Experiment.steps": "200"}
