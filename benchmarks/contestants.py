@@ -86,18 +86,23 @@ def peer(name, experiment, seconds, **changes):
     return {"steps/s": float(found[1])}
 
 
-def bare_physics(experiment, seconds):
+def bare_physics(experiment, seconds, as_in_reference):
     """Counts only the time inside `stepSimulation`, with as many ants as the experiment has."""
     cores = available_cpus()
-    shares = [(settings_of(experiment)["count"] // cores or 1, seconds)] * cores
+    shares = [(settings_of(experiment)["count"] // cores or 1, seconds, as_in_reference)] * cores
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
         return {"steps/s": sum(pool.starmap(_step_worlds, shares))}
 
 
-def _step_worlds(count, seconds):
-    from antics.envs import Env, bullet_world
+def _step_worlds(count, seconds, as_in_reference):
+    from antics.envs import Env
+    from antics.envs.bullet_world import pybullet
 
-    batch, step = Env().make_batch(count), bullet_world.pybullet.stepSimulation
+    if as_in_reference:  # Without our shortcuts in the search for contacts.
+        reset = pybullet.resetSimulation
+        pybullet.resetSimulation = lambda flags, **on: reset(**on)
+        pybullet.setCollisionFilterGroupMask = pybullet.unloadPlugin = lambda *_: None
+    batch, step = Env().make_batch(count), pybullet.stepSimulation
     calls, spent = 0, 0.0
 
     def timed_step(client):
@@ -106,7 +111,7 @@ def _step_worlds(count, seconds):
         step(client)
         calls, spent = calls + 1, spent + time.perf_counter() - started
 
-    bullet_world.pybullet.stepSimulation = timed_step
+    pybullet.stepSimulation = timed_step
     batch.reset(range(count))
     random, end = np.random.default_rng(os.getpid()), time.monotonic() + seconds
     while time.monotonic() < end:

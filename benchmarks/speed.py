@@ -48,7 +48,8 @@ def cases(seconds):
             "sb3, DummyVecEnv": partial(peer, "sb3", ANT, seconds),
             "sb3, SubprocVecEnv": partial(subprocesses, ANT),
             "tf_agents": partial(peer, "tf_agents", ANT, seconds),
-            "bare stepSimulation": partial(bare_physics, ANT, seconds / 2),
+            "bare physics, reference": partial(bare_physics, ANT, seconds / 2, True),
+            "bare physics, ours": partial(bare_physics, ANT, seconds / 2, False),
         },
         "bucket": {
             "bucket, 100 ms": partial(in_a_bucket, int(4000 * seconds)),
@@ -69,7 +70,7 @@ def cases(seconds):
             "default": ours(ANT, 4000),
             "16 envs": ours(ANT, 4000, "Env.count=16"),
             "160 envs": ours(ANT, 4000, "Env.count=160"),
-            "horizon x 10": ours(ANT, 4000, "Rollouts.horizon=640"),
+            "horizon x 10": ours(ANT, 4000, "Rollouts.horizon=160"),
         },
         "buffer": {
             "default": ours("ddpg_pendulum", 450),
