@@ -59,7 +59,7 @@ def _new_parts(before: list[_Range], after: list[_Range]) -> Iterator[_Range]:
 def _release_zeros(start: int, end: int) -> None:
     if end - start < _LEAST_BYTES:
         return
-    words = np.frombuffer((ctypes.c_char * (end - start)).from_address(start), np.uint64)
+    words = np.asarray((ctypes.c_uint64 * ((end - start) // 8)).from_address(start))
     is_zero = words.reshape(-1, mmap.PAGESIZE // 8).max(axis=1) == 0
     edges = start + mmap.PAGESIZE * np.flatnonzero(np.diff(is_zero, prepend=False, append=False))
     for first, last in edges.reshape(-1, 2).tolist():

@@ -111,7 +111,7 @@ def test_muon_evens_out_a_matrix_and_leaves_a_vector_to_adam():
     optimizer = Optimizer(Muon, [matrix, vector])
     optimizer.learning_rate.assign(0.5)
     optimizer.apply([floats(left * np.geomspace(1, 20, 16) @ right.T), floats([3, -0.1])])
-    # Rate 0.5, scale 0.4 and √25 multiply to 1. Newton-Schulz only comes near to equal singular values.
+    # Rate 0.5, scale 0.4 and √25 multiply to 1. The iteration evens them out only roughly.
     found = -left.T @ matrix.numpy() @ right
     np.testing.assert_allclose(found, np.diag(np.diag(found)), atol=1e-3)
     assert 0.65 < np.diag(found).min() <= np.diag(found).max() < 1.25
