@@ -13,7 +13,7 @@ sys.path.append(str(Path(__file__).absolute().parents[1] / "tests/support"))
 from clusters import replicas
 from helpers import BINARY, Process
 
-GRADIENT_FLOATS = 27_600  # About as many as `ppo_kl_ant` has weights.
+GRADIENT_FLOATS = 19_000  # About as many as `ppo_kl_ant` has weights.
 
 
 def on_one_core(index):

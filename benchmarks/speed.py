@@ -43,8 +43,8 @@ def cases(seconds):
     subprocesses = partial(peer, "sb3", seconds=seconds, subprocesses=True)
     return {
         "ant": {
-            "antics": ours(ANT, 4000),
-            "antics, reference env": ours(ANT, 2500, REFERENCE_ANT),
+            "antics": ours(ANT, 5500),
+            "antics, reference env": ours(ANT, 2200, REFERENCE_ANT),
             "sb3, DummyVecEnv": partial(peer, "sb3", ANT, seconds),
             "sb3, SubprocVecEnv": partial(subprocesses, ANT),
             "tf_agents": partial(peer, "tf_agents", ANT, seconds),
@@ -52,8 +52,8 @@ def cases(seconds):
             "bare physics, ours": partial(bare_physics, ANT, seconds / 2, False),
         },
         "bucket": {
-            "bucket, 100 ms": partial(in_a_bucket, int(4000 * seconds)),
-            "disk": ours(ANT, 4000),
+            "bucket, 100 ms": partial(in_a_bucket, int(5500 * seconds)),
+            "disk": ours(ANT, 5500),
         },
         "envpool": {
             "antics": ours("ppo_envpool_ant", 6000),
@@ -67,10 +67,10 @@ def cases(seconds):
         },
         "ddpg": {"antics": ours("ddpg_pendulum", 450), **torch("sb3", "ddpg_pendulum")},
         "growth": {
-            "default": ours(ANT, 4000),
-            "16 envs": ours(ANT, 4000, "Env.count=16"),
-            "160 envs": ours(ANT, 4000, "Env.count=160"),
-            "horizon x 10": ours(ANT, 4000, "Rollouts.horizon=160"),
+            "default": ours(ANT, 5500),
+            "16 envs": ours(ANT, 5500, "Env.count=16"),
+            "160 envs": ours(ANT, 5500, "Env.count=160"),
+            "horizon x 10": ours(ANT, 5500, "Rollouts.horizon=160"),
         },
         "buffer": {
             "default": ours("ddpg_pendulum", 450),
