@@ -49,7 +49,10 @@ class Saver:
         self._writer.wait_for_room(self._stop.check)
 
     def save(self) -> None:
-        if not self._writer or self._progress == self._saved:
+        if self._progress == self._saved:
+            return
+        self._progress.seconds = self.seconds
+        if not self._writer:
             return
         arrays = self._agent.snapshot()
         for name, array in arrays.items():
@@ -61,7 +64,6 @@ class Saver:
         if replay := self._agent.replay:
             self._save_full_chunks(self._writer)
             arrays |= {_TAIL + name: column for name, column in replay.tail().items()}
-        self._progress.seconds = self.seconds
         self._writer.save(arrays, self._progress)
         self._saved, self._saved_at = copy.deepcopy(self._progress), time.monotonic()
 
