@@ -37,6 +37,7 @@ def test_a_run_survives_the_loss_of_either_replica_and_any_change_in_their_numbe
     budget = latest_step(tmp_path) + 700
     with replicas(4, *command, f"--steps={budget}") as group:
         results = [replica.finish().json() for replica in group]
+    assert all(result["seconds"] > 0 for result in results)
     assert {result["env_steps"] for result in results} == {latest_step(tmp_path)}
     assert results[0]["evaluation"]["episodes"] == 2
     assert len(list((tmp_path / "attempts").iterdir())) == 3  # Only the chief wrote.
