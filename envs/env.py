@@ -61,9 +61,10 @@ class Env(Settings):
     def has_own_threads(self) -> bool:
         return self.name.startswith(_ENVPOOL)
 
-    def check_count_fits(self) -> None:
+    def check_count_fits(self, in_workers: bool) -> None:
         if "Bullet" in self.name or "Panda" in self.name:
-            each = _FAST_WALKER_BYTES if self._is_fast_walker else _PHYSICS_CLIENT_BYTES
+            is_lean = in_workers and self._is_fast_walker
+            each = _FAST_WALKER_BYTES if is_lean else _PHYSICS_CLIENT_BYTES
             check_fits(self.count * each, f"Env.count = {self.count}")
 
     def import_modules(self) -> None:

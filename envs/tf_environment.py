@@ -46,8 +46,8 @@ class BatchedEnvironment(TFEnvironment):
         worker_restarts: int = 3,
         check_for_stop: Callable[[], None] = lambda: None,
     ):
-        env.check_count_fits()
         workers = min(available_cpus() if workers is None else workers, env.count)
+        env.check_count_fits(in_workers=workers > 0)
         self.batch: EnvBatch
         if workers and not env.has_own_threads:
             self.batch = WorkerPool(env, workers, worker_timeout, worker_restarts, check_for_stop)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 from scripted import tf
 
-from antics import AnticsError
+from antics import AnticsError, ConfigError
 from antics.envs import BatchedEnvironment, Env
 from antics.envs.batch import FIRST, MID
 from antics.envs.limits import available_cpus, available_memory
@@ -101,3 +101,11 @@ def test_the_package_its_help_and_a_worker_import_no_tensorflow():
         assert "tensorflow" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_walkers_that_fit_only_in_workers_are_refused_in_the_trainer(monkeypatch):
+    monkeypatch.setattr("antics.envs.limits.available_memory", lambda: 40 << 20)
+    described = Env("AntBulletEnv-v0", count=2)
+    BatchedEnvironment(described, workers=1).close()
+    with pytest.raises(ConfigError, match="count = 2 needs"):
+        BatchedEnvironment(described, workers=0)
