@@ -24,6 +24,7 @@ class DDPG(OffPolicyAgent):
     noise: Positive = 0.1
 
     critic_count = 1
+    actor_goes_first = True  # Then the two steps are independent, and can run on two threads.
 
     def _make_actor(self) -> DeterministicActor:
         sizes = self.encoder.size, self.actions.size

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
@@ -14,13 +13,14 @@ from ..base.errors import ConfigError
 from ..base.settings import Count, Fraction, Natural, Positive
 from .actor_critics import Critics, follow
 from .agent import Agent
+from .dispatch import Dispatcher
 from .hindsight import Hindsight
 from .networks import Mlp
 from .optimizers import Adam, Optimizer
 from .replay import ReplayBuffer, Transitions
 from .returns import Rows
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, compiled, mean_over_steps, repeat
+from .tensors import Metrics, Tensor, mean_over_steps, repeat
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -54,6 +54,7 @@ class OffPolicyAgent(Agent):
     critic_learning_rate: Schedule = 3e-4
 
     critic_count: ClassVar[int] = 2
+    actor_goes_first: ClassVar[bool] = False
 
     @abc.abstractmethod
     def _make_actor(self) -> Any:
@@ -82,8 +83,8 @@ class OffPolicyAgent(Agent):
         self._critic_optimizer = Optimizer(self.optimizer, self.critics.trainable)
         self._steps_seen = tf.Variable(0, dtype=tf.int64, trainable=False)
         self._acts_at_random = tf.Variable(self.random_steps > 0, trainable=False)
-        self._observe = compiled(self._observe_uncompiled)
-        self._compiled_update = compiled(self._learn)
+        self._observe = Dispatcher(self._observe_uncompiled)
+        self._compiled_update = Dispatcher(self._learn)
         return actor
 
     def connect(self, env_count: int, score_goals: Callable | None, check_fits: Callable) -> None:
@@ -131,7 +132,7 @@ class OffPolicyAgent(Agent):
         drawn = self.replay.sample(
             math.prod(shape), self.n_step, float(discount), random, self.hindsight
         )
-        batches = Transitions(*(np.reshape(c, (*shape, *c.shape[1:])) for c in drawn))
+        batches = Transitions(*(tf.constant(c.reshape(*shape, *c.shape[1:])) for c in drawn))
         return metrics | self._compiled_update(batches)
 
     def _observe_uncompiled(self, experience: Trajectory) -> tuple[dict, Tensor, Tensor]:
@@ -164,10 +165,15 @@ class OffPolicyAgent(Agent):
         )
 
         def one_round(index: Tensor) -> Metrics:
-            for turn in range(self.actor_every):
-                batch = Transitions(*(column[index, turn] for column in batches))
-                metrics = self.improve_critics(batch)
-            metrics |= self.improve_actor(batch.observation)
+            turns = [
+                Transitions(*(column[index, turn] for column in batches))
+                for turn in range(self.actor_every)
+            ]
+            metrics = self.improve_actor(turns[-1].observation) if self.actor_goes_first else {}
+            for batch in turns:
+                metrics |= self.improve_critics(batch)
+            if not self.actor_goes_first:
+                metrics |= self.improve_actor(turns[-1].observation)
             self._move_targets(self.target_rate)
             return metrics
 

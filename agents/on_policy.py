@@ -10,13 +10,14 @@ from tf_agents.trajectories import Trajectory
 
 from ..base.settings import MAX_ENVS, Count, Fraction, NonNegative, Positive
 from .agent import Agent
+from .dispatch import Dispatcher
 from .epochs import Epochs, Loss
 from .networks import Mlp, Network, PolicyHead, StochasticActor, dense
 from .normalizers import Moments, Normalizer
 from .optimizers import Adam, Optimizer
 from .returns import Rows, generalized_advantages, running_returns
 from .schedules import Schedule
-from .tensors import Metrics, Tensor, compiled, masked_mean, mean_over_steps
+from .tensors import Metrics, Tensor, masked_mean, mean_over_steps
 
 
 class Batch(NamedTuple):
@@ -76,7 +77,7 @@ class OnPolicyAgent(Agent):
             self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
-        self._compiled_update = compiled(self._learn, xla=self.replicas.count == 1)
+        self._compiled_update = Dispatcher(self._learn, xla=self.replicas.count == 1)
         return self.actor
 
     @property

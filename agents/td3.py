@@ -25,6 +25,7 @@ class TD3(DDPG):
     actor_every: Count = 2
 
     critic_count = 2
+    actor_goes_first = False
 
     def next_value(self, inputs: Tensor) -> Tensor:
         sample = self.target_actor(inputs).mode()

@@ -21,6 +21,8 @@ import tensorflow as tf
 from tf_agents.environments.tf_environment import TFEnvironment
 from tf_agents.trajectories.time_step import TimeStep
 
+_ALIGNMENT = 64  # Bytes. TensorFlow's kernels assume it.
+
 
 class BatchedEnvironment(TFEnvironment):
     """`env.count` copies of an env, stepped by one `tf.py_function` call.
@@ -164,17 +166,26 @@ class BatchedEnvironment(TFEnvironment):
         """Runs `advance` in Python, and returns the rows that it leaves."""
         shape = self.batch_size, self.task.row_dtype.itemsize
 
-        def packed_rows(*tensors: Any) -> np.ndarray:
+        def packed_rows(*tensors: Any) -> tf.Tensor:
             try:
                 advance(*tensors)
             except BaseException as error:
                 self._error = error
                 raise
             assert self._rows is not None
-            return self._rows.view(np.uint8).reshape(shape)
+            return _to_tensor(self._rows.view(np.uint8).reshape(shape))
 
         if tf.executing_eagerly():
-            return tf.constant(packed_rows(*arguments))
+            return packed_rows(*arguments)
         packed = tf.py_function(packed_rows, arguments, tf.uint8)
         packed.set_shape(shape)
         return packed
+
+
+def _to_tensor(array: np.ndarray) -> tf.Tensor:
+    """Copies bytes. `tf.constant` runs an op to do so, which takes a fifth of a step's overhead."""
+    memory = np.empty(array.size + _ALIGNMENT, np.uint8)
+    start = -memory.__array_interface__["data"][0] % _ALIGNMENT
+    aligned = memory[start : start + array.size].reshape(array.shape)
+    aligned[...] = array
+    return tf.experimental.dlpack.from_dlpack(aligned.__dlpack__())

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
+from ..agents.dispatch import Dispatcher
 from ..agents.tensors import compiled
 from ..envs.tf_environment import BatchedEnvironment
 
@@ -18,7 +19,7 @@ class Driver:
         self._env, self._policy, self._horizon, self._record = env, policy, horizon, record
         self._policy_state = policy.get_initial_state(env.batch_size)
         self._decide = compiled(self._decide_uncompiled)
-        self.compiled = compiled(self._run, xla=False)
+        self.compiled = Dispatcher(self._run, xla=False)
         self._unlimited = tf.constant([horizon, UNLIMITED, UNLIMITED])
 
     def run(self, max_steps: int = UNLIMITED, max_episodes: int = UNLIMITED) -> Trajectory | None:
@@ -30,10 +31,11 @@ class Driver:
         if min(max_steps, max_episodes) < UNLIMITED:
             limits = tf.constant([self._horizon, min(max_steps, UNLIMITED), max_episodes])
         with self._env.original_errors():
-            experience, self._policy_state = self.compiled(self._policy_state, limits)
+            packed = self._env.current_packed()
+            experience, self._policy_state = self.compiled(packed, self._policy_state, limits)
         return experience
 
-    def _run(self, policy_state: Any, limits: tf.Tensor) -> tuple[Trajectory | None, Any]:
+    def _run(self, packed: Any, policy_state: Any, limits: Any) -> tuple[Trajectory | None, Any]:
         def step(_: Any, counts: Any, packed: Any, decision: Any, arrays: Any) -> Any:
             if self._record:
                 row = packed, decision.action, decision.info
@@ -42,7 +44,6 @@ class Driver:
             go_on, counts, decision = self._decide(packed, decision.state, counts, limits)
             return go_on, counts, packed, decision, arrays
 
-        packed = self._env.current_packed()
         *_, decision = self._decide(packed, policy_state, tf.zeros([3], tf.int32), limits)
         row = (packed, decision.action, decision.info) if self._record else ()
         arrays = tf.nest.map_structure(

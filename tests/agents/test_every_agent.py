@@ -68,13 +68,13 @@ def test_it_learns(trained):
 
 
 def test_everything_was_traced_once(trained):
-    assert trained.driver.compiled.experimental_get_tracing_count() == 1
-    assert trained.agent._compiled_update.experimental_get_tracing_count() == 1
+    assert trained.driver.compiled.function.experimental_get_tracing_count() == 1
+    assert trained.agent._compiled_update.function.experimental_get_tracing_count() == 1
 
 
 def test_its_state_holds_every_variable_that_learning_changes(trained):
     named = {id(variable) for variable in trained.agent.named_variables().values()}
-    (update,) = trained.agent._compiled_update._list_all_concrete_functions()
+    (update,) = trained.agent._compiled_update.function._list_all_concrete_functions()
     unnamed = [each for each in update.variables if id(each) not in named]
     transient = trained.agent.progress, getattr(trained.agent, "_running_returns", None)
     assert [each for each in unnamed if not any(each is other for other in transient)] == []

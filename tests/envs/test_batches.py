@@ -102,7 +102,7 @@ def test_long_collection_traces_once_and_keeps_its_memory_flat():
             collector.collect(10**6)
             env.episodes.take_finished()
             sizes.append(psutil.Process().memory_info().rss)
-    assert collector.driver.compiled.experimental_get_tracing_count() == 1
+    assert collector.driver.compiled.function.experimental_get_tracing_count() == 1
     assert sizes[-1] - sizes[len(sizes) // 4] < 10 << 20
 
 
