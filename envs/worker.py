@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import ConfigError
-from . import parcel, zero_pages
+from . import bullet_clients, parcel, zero_pages
 from .batch import EnvBatch
 from .channel import Channel
 
@@ -26,6 +26,7 @@ class Server:
 
     def make(self, contents: parcel.Parcel, size: int) -> Any:
         self._batch = contents.unpack().make_batch(size)
+        bullet_clients.keep_bound_functions()
         return self._batch.task, parcel.usage()
 
     def reset(self, seeds: list[int]) -> Any:
