@@ -12,8 +12,9 @@ from scripted import assert_same
 from antics.agents.replicas import Replicas
 
 
-def test_two_replicas_stay_identical_and_equal_one_process(tmp_path):
-    with replicas(2, tmp_path, command=[sys.executable, one_update.__file__]) as group:
+def test_two_replicas_stay_identical_equal_one_process_and_compile_once(tmp_path):
+    command = ["env", f"XLA_FLAGS=--xla_dump_to={tmp_path}", sys.executable, one_update.__file__]
+    with replicas(2, tmp_path, command=command) as group:
         alone = one_update.states(Replicas())
         for replica in group:
             replica.finish().expect(0)
@@ -22,6 +23,9 @@ def test_two_replicas_stay_identical_and_equal_one_process(tmp_path):
     assert first["shuffled/updates"] == 1
     whole_batch = [name for name in alone if not name.startswith("shuffled")]
     assert_same(*({name: each[name] for name in whole_batch} for each in (first, alone)), 1e-5)
+    # Each of three agents has a program for its gradients and one to apply them.
+    programs = {path.name.split(".")[0] for path in tmp_path.glob("*before_optimizations.txt")}
+    assert len(programs) == 6
 
 
 def test_a_run_survives_the_loss_of_either_replica_and_any_change_in_their_number(tmp_path):
