@@ -32,10 +32,10 @@ def cases(seconds):
     def ours(experiment, rate, *bindings):
         return partial(antics, experiment, int(rate * seconds), *bindings)
 
-    def torch(name, experiment):
+    def torch(name, experiment, **changes):
         return {
             f"{name}, {threads} thread(s)": partial(
-                peer, name, experiment, seconds, torch_threads=threads
+                peer, name, experiment, seconds, torch_threads=threads, **changes
             )
             for threads in sorted({1, available_cpus()})
         }
@@ -60,6 +60,12 @@ def cases(seconds):
             **torch("rl_games", "ppo_envpool_ant"),
         },
         "trpo": {"antics": ours("trpo_ant", 4000), **torch("sb3", "trpo_ant")},
+        "trpo_reference": {  # The envs, horizon and epochs of sb3-contrib's published run.
+            "antics": ours(
+                "trpo_ant", 2400, "Env.count=2", "Rollouts.horizon=1024", "TRPO.epochs=20"
+            ),
+            **torch("sb3", "trpo_ant", count=2, horizon=1024, epochs=20),
+        },
         "a2c": {
             "antics": ours("a2c_panda_reach", 800),
             "sb3, DummyVecEnv": partial(peer, "sb3", "a2c_panda_reach", seconds),
