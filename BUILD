@@ -4,16 +4,15 @@ package(default_visibility = ["//visibility:public"])
 
 py_library(
     name = "library",
-    srcs = glob([
-        "*.py",
-        "agents/*.py",
-        "base/*.py",
-        "cli/*.py",
-        "envs/*.py",
-        "formats/*.py",
-        "runs/*.py",
-        "training/*.py",
-    ]),
+    srcs = glob(
+        ["**/*.py"],
+        exclude = [
+            "bazel-*/**",
+            "benchmarks/**",
+            "examples/**",
+            "tests/**",
+        ],
+    ),
     data = glob(["gin/*.gin"]),
 )
 

@@ -6,7 +6,7 @@ PYTHON ?= $(shell for name in python3.11 python3 python; do \
 ROOT_DIR ?= output/ant
 BIN := .venv/bin
 EVERYTHING := .[test,envpool,panda,onnx]
-SOURCE := $(wildcard *.py) agents base cli envs formats runs training
+SOURCE := $(wildcard *.py) agents base cli config envs formats jobs runs training
 TOOLS ?= $(CURDIR)/.build/tools
 
 # uv is several times faster. pip is the fallback because only it reads pip's own settings.

@@ -46,9 +46,9 @@ def train(
         ConfigError: For bad configuration or input.
         Interrupted: After SIGTERM or Ctrl-C, once the run is saved.
     """
-    from .runs import gin_files as gin_text
+    from .config import files as gin_text
     from .runs.folder import RunFolder
-    from .training.console import Console
+    from .training.reporting.console import Console
     from .training.signals import StopSignal
 
     started = time.monotonic()
@@ -159,8 +159,8 @@ def import_sb3(
         vec_normalize: Its `vecnormalize.pkl`.
         gin_params: Bindings, such as the env's wrappers.
     """
-    from .formats.sb3_files import Model, VecNormalize
-    from .formats.torch_file import MAX_BYTES
+    from .formats.sb3.files import Model, VecNormalize
+    from .formats.sb3.torch_file import MAX_BYTES
     from .runs.folder import RunFolder
     from .runs.storage import read_existing_file
 

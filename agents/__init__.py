@@ -5,19 +5,19 @@ from ..base.startup import load_tf_agents
 load_tf_agents()
 
 # ruff: noqa: E402
-from .a2c import A2C
 from .agent import Agent
-from .ddpg import DDPG
-from .epochs import Loss
-from .hindsight import Hindsight
-from .networks import Mlp
-from .objectives import ClippedRatio, KLAdaptiveRate, KLPenalty
-from .on_policy import OnPolicyAgent
-from .ppo import PPO
-from .sac import SAC
-from .td3 import TD3
-from .tensors import masked_mean
-from .trpo import TRPO
+from .algorithms.a2c import A2C
+from .algorithms.ddpg import DDPG
+from .algorithms.on_policy import OnPolicyAgent
+from .algorithms.ppo import PPO
+from .algorithms.sac import SAC
+from .algorithms.td3 import TD3
+from .algorithms.trpo import TRPO
+from .data.hindsight import Hindsight
+from .maths.tensors import masked_mean
+from .networks.bodies import Mlp
+from .optimizing.epochs import Loss
+from .optimizing.objectives import ClippedRatio, KLAdaptiveRate, KLPenalty
 
 __all__ = [
     "A2C",

@@ -12,13 +12,13 @@ from tf_agents.trajectories import Trajectory
 
 from ..base.errors import ConfigError
 from ..base.settings import Positive, Rule, Settings
-from .normalizers import Moments
+from .maths.schedules import Schedule, value_at
+from .maths.tensors import Metrics, Tensor
+from .networks.inputs import ActionDecoder, ObservationEncoder
+from .networks.normalizers import Moments
+from .optimizing.replicas import Replicas
 from .policies import CollectPolicy, Policy
 from .randomness import RandomStream, seeded_initializers
-from .replicas import Replicas
-from .schedules import Schedule, value_at
-from .spaces import ActionDecoder, ObservationEncoder
-from .tensors import Metrics, Tensor
 
 Correlation = Annotated[float, Rule("at least 0 and below 1", lambda value: 0 <= value < 1)]
 

@@ -9,10 +9,10 @@ import tensorflow_probability as tfp
 from tf_agents.policies.tf_policy import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
-from .distributions import to_uniform
+from .maths.distributions import to_uniform
+from .maths.tensors import Nest, Tensor
+from .networks.inputs import ActionDecoder, ObservationEncoder
 from .randomness import RandomStream
-from .spaces import ActionDecoder, ObservationEncoder
-from .tensors import Nest, Tensor
 
 
 class Policy(TFPolicy):

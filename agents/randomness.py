@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from .tensors import Tensor
+from .maths.tensors import Tensor
 
 
 class RandomStream(tf.Module):

@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from antics.envs.limits import available_cpus
-from antics.runs import gin_files
+from antics.base.limits import available_cpus
+from antics.config import files as gin_files
 
 HERE = Path(__file__).absolute().parent
 PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
@@ -96,7 +96,7 @@ def bare_physics(experiment, seconds, as_in_reference):
 
 def _step_worlds(count, seconds, as_in_reference):
     from antics.envs import Env
-    from antics.envs.bullet_world import pybullet
+    from antics.envs.bullet.world import pybullet
 
     if as_in_reference:  # Without our shortcuts in the search for contacts.
         reset = pybullet.resetSimulation

@@ -10,8 +10,8 @@ from absl import flags
 
 from ..base.errors import ConfigError
 from ..base.startup import load_tf_agents
-from ..runs import sweeps
-from ..runs.jobs import Job
+from ..jobs import sweeps
+from ..jobs.manifest import Job
 from ..runs.storage import BUCKET_PREFIX
 from . import common_flags
 
@@ -64,7 +64,7 @@ def run(values: flags.FlagValues) -> str:
 
 def _check(job: Job, values: flags.FlagValues) -> None:
     load_tf_agents()
-    from ..training import parts
+    from ..training import assembly as parts
     from ..training.request import Request
 
     shared = Request(

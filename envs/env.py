@@ -10,13 +10,13 @@ from typing import Annotated, Any
 import gymnasium
 
 from ..base.errors import ConfigError, missing_extra, suggestion
+from ..base.limits import check_fits
 from ..base.settings import MAX_ENVS, Count, Rule, Settings, configurable
 from ..base.startup import native_output_silenced
+from .backends.gymnasium import GymnasiumBatch
+from .backends.py_environment import PyEnvironmentAdapter
 from .batch import EnvBatch
-from .gymnasium_batch import GymnasiumBatch
-from .limits import check_fits
-from .py_environment import PyEnvironmentAdapter
-from .robots import ROBOTS
+from .bullet.robots import ROBOTS
 
 _ENVPOOL = "envpool/"
 _PHYSICS_CLIENT_BYTES = 29 << 20
@@ -77,7 +77,7 @@ class Env(Settings):
     def make_batch(self, size: int, threads: int = 1) -> EnvBatch:
         """Makes `size` copies in this process."""
         if self.has_own_threads:
-            from .envpool_batch import EnvPoolBatch
+            from .backends.envpool import EnvPoolBatch
 
             if self.wrappers:
                 raise ConfigError("EnvPool cannot take Env.wrappers. Use the task's Gymnasium id.")
@@ -85,7 +85,7 @@ class Env(Settings):
             task = self.name.removeprefix(_ENVPOOL)
             return EnvPoolBatch(task, size, threads, self.kwargs | limit, self.info_keys)
         if self._is_fast_walker:
-            from .walker_batch import WalkerBatch
+            from .bullet.walkers import WalkerBatch
 
             arguments = ROBOTS[self.name], size, self.max_episode_steps or 1000
             self._check_kwargs(WalkerBatch, *arguments)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import AnticsError
+from ..base.limits import available_cpus
 from . import specs
 from .batch import EnvBatch, Steps
 from .env import Env
 from .episodes import EpisodeCounter
-from .limits import available_cpus
-from .pool import WorkerPool
 from .restarts import Restarts
+from .workers.pool import WorkerPool
 
 # isort: split
 import tensorflow as tf

@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 from ..base.errors import ConfigError
 from ..base.settings import configurable
-from .gymnasium_batch import time_limit
+from .backends.gymnasium import time_limit
 
 
 @configurable

@@ -9,7 +9,7 @@ from ..base.errors import AnticsError, ConfigError
 from . import archives
 from .archives import Arrays, Damaged
 from .storage import Storage
-from .uploader import Uploader
+from .storage.uploader import Uploader
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT = re.compile(r"checkpoints/step-(\d+)\.npz")

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import ConfigError
-from . import checkpoints, gin_files
+from ..config import files as gin_files
+from . import checkpoints
 from .events import read_scalars
 from .folder import FAILURE, RESULT, RUN, RunFolder
 from .storage import open_storage

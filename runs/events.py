@@ -15,7 +15,7 @@ from tensorboard.plugins.text import metadata as text_metadata
 from tensorboard.util.tensor_util import make_tensor_proto
 
 from .storage import Storage
-from .uploader import GrowingFile, Uploader
+from .storage.uploader import GrowingFile, Uploader
 
 
 class EventWriter:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..base.errors import ConfigError
-from .gin_files import decode
+from ..config.files import decode
 from .storage import open_storage
 
 FORMAT_VERSION = 1

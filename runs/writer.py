@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from ..base.errors import AnticsError, ConfigError
-from . import checkpoints, folder, gin_files
+from ..config import files as gin_files
+from . import checkpoints, folder
 from .archives import Arrays
 from .checkpoints import CheckpointWriter, Progress
 from .events import EventWriter
 from .storage import StorageError
-from .uploader import GrowingFile, Uploader
+from .storage.uploader import GrowingFile, Uploader
 
 LOG_FORMAT = logging.Formatter("%(asctime)s %(levelname).1s %(message)s", "%Y-%m-%d %H:%M:%S")
 

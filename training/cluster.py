@@ -17,7 +17,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import context
 
-from ..agents.replicas import Replicas
+from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, ConfigError, Interrupted
 from ..runs import archives
 from ..runs.checkpoints import Checkpoint, Progress

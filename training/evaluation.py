@@ -10,9 +10,9 @@ from ..agents import Agent
 from ..base.errors import ConfigError
 from ..envs import Env
 from ..envs.episodes import Episode
-from .driver import Driver
 from .experiment import Evaluation, Machine
-from .tally import Tally
+from .reporting.totals import Tally
+from .sources.driver import Driver
 
 _STREAM = 1  # Of seeds. Training has 0.
 _HORIZON = 250

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, Any
 
 from .. import agents
-from ..agents.replicas import Replicas
+from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
 from ..base.settings import Count, Natural, Positive, Rule, Settings, configurable
 from ..envs import Env
 from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
-from .collectors import Collector, Rollouts
+from .sources.rollouts import Collector, Rollouts
 
 # isort: split
 import tensorflow as tf

@@ -6,20 +6,20 @@ from collections.abc import Callable, Sequence
 
 import gin
 
-from ..agents.replicas import Replicas
-from ..agents.spaces import flat_size
+from ..agents.networks.inputs import flat_size
+from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
+from ..config.bindings import Config, param_sources
+from ..config.files import Source
 from ..envs import Env
 from ..envs.specs import task_specs
-from ..formats import sb3_weights
-from ..formats.sb3_files import Model, VecNormalize, refusing
-from ..formats.sb3_settings import Translation
+from ..formats.sb3 import weights as sb3_weights
+from ..formats.sb3.files import Model, VecNormalize, refusing
+from ..formats.sb3.settings import Translation
 from ..runs.checkpoints import Progress
 from ..runs.folder import RunFolder
-from ..runs.gin_files import Source
 from ..runs.writer import RunWriter
-from .config import Config, param_sources
-from .parts import Parts
+from .assembly import Parts
 from .request import Plan, choose_seed
 
 _log = logging.getLogger(__name__)

@@ -14,13 +14,13 @@ from ..base.errors import AnticsError, Interrupted
 from ..base.startup import release_freed_memory
 from ..envs.tf_environment import BatchedEnvironment
 from ..runs.checkpoints import Progress
-from .collectors import Collector
+from .checkpointing import Saver
 from .evaluation import Evaluator
 from .experiment import Evaluation, Experiment
-from .reporter import Reporter
-from .saver import Saver
+from .reporting.reporter import Reporter
+from .reporting.totals import Tally
 from .signals import StopSignal
-from .tally import Tally
+from .sources.rollouts import Collector
 
 
 @dataclasses.dataclass

@@ -9,11 +9,12 @@ from collections.abc import Callable, Sequence
 import gin
 
 from ..base.errors import ConfigError
+from ..config import files as gin_files
+from ..config import released as retuned
+from ..config.bindings import Config, param_sources
+from ..config.files import Source
 from ..envs import Env
-from ..runs import gin_files, retuned
 from ..runs.folder import CONFIG, RunFolder
-from ..runs.gin_files import Source
-from .config import Config, param_sources
 from .experiment import Evaluation, Experiment, Machine
 
 _log = logging.getLogger(__name__)

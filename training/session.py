@@ -5,19 +5,21 @@ import logging
 from typing import Any
 
 from ..agents import Agent
-from ..agents.replicas import Replicas
+from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, Interrupted, first_message
-from ..runs import checkpoints, folder, gin_files
+from ..config import files as gin_files
+from ..config.bindings import Config
+from ..runs import checkpoints, folder
 from ..runs.checkpoints import Checkpoint, Progress
 from ..runs.folder import RunFolder
 from ..runs.writer import RunWriter
-from . import cluster, saver
-from .config import Config
-from .console import Console, details
+from . import checkpointing as saver
+from . import cluster
+from .assembly import Parts
 from .evaluation import check_same_spaces
 from .loop import TrainLoop
-from .parts import Parts
-from .reporter import Reporter
+from .reporting.console import Console, details
+from .reporting.reporter import Reporter
 from .request import Plan, Request, check_resumable, choose_seed, configure
 from .signals import StopSignal
 

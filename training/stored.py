@@ -10,12 +10,13 @@ import gin
 
 from ..agents import Agent
 from ..base.errors import ConfigError
-from ..runs import checkpoints, gin_files
+from ..config import files as gin_files
+from ..config.bindings import Config, param_sources
+from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.storage import open_storage, write_file
-from . import saver
-from .config import Config, param_sources
+from . import checkpointing as saver
 from .evaluation import Evaluator
 from .experiment import Experiment, Machine
 from .request import Plan, require_env, stored_source
@@ -95,7 +96,7 @@ def evaluate(
             evaluator.open()
             config.check_all_used()
             if video:
-                from .video import record
+                from ..formats.video import record
 
                 record(agent.policy, eval_env, seed, video)
             return evaluator.run().report() | {"env_steps": checkpoint.progress.steps}

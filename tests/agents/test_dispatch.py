@@ -3,7 +3,7 @@ import collections
 import numpy as np
 from scripted import tf
 
-from antics.agents.dispatch import Dispatcher
+from antics.agents.graphs import Dispatcher
 
 
 def difference(parts, scale):

@@ -15,8 +15,8 @@ from antics import agents
 from antics.envs import BatchedEnvironment, Env
 from antics.runs import checkpoints
 from antics.runs.storage import open_storage
-from antics.training import saver
-from antics.training.driver import Driver
+from antics.training import checkpointing as saver
+from antics.training.sources.driver import Driver
 
 OFF_POLICY = {
     "random_steps": 200,

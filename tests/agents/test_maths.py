@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from scripted import tf
 
-from antics.agents import ClippedRatio, KLAdaptiveRate, KLPenalty, losses
-from antics.agents.distributions import Categorical, Gaussian, SquashedGaussian
-from antics.agents.optimizers import Muon, Optimizer, RMSprop
-from antics.agents.schedules import value_at
-from antics.agents.trpo import conjugate_gradient
+from antics.agents import ClippedRatio, KLAdaptiveRate, KLPenalty
+from antics.agents.algorithms.trpo import conjugate_gradient
+from antics.agents.maths import losses
+from antics.agents.maths.distributions import Categorical, Gaussian, SquashedGaussian
+from antics.agents.maths.schedules import value_at
+from antics.agents.optimizing.optimizers import Muon, Optimizer, RMSprop
 
 
 def floats(values):

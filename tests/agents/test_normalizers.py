@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import tf
 
-from antics.agents.normalizers import Moments, Normalizer
-from antics.agents.replicas import Replicas
+from antics.agents.networks.normalizers import Moments, Normalizer
+from antics.agents.optimizing.replicas import Replicas
 
 
 def fed(*batches, normalizer=None):

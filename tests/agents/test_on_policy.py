@@ -9,9 +9,9 @@ from toy_envs import AnySpaces, Counter, box
 
 from antics import ConfigError
 from antics.agents import PPO, TRPO, KLPenalty, Mlp
-from antics.agents.tensors import flatten
+from antics.agents.maths.tensors import flatten
 from antics.envs import BatchedEnvironment, Env
-from antics.training.driver import Driver
+from antics.training.sources.driver import Driver
 
 SMALL = dict.fromkeys(("policy_network", "value_network"), functools.partial(Mlp, (8,)))
 

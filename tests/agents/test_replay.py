@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scripted import specs
 
 from antics.agents import Hindsight
-from antics.agents.replay import ReplayBuffer
+from antics.agents.data.replay import ReplayBuffer
 
 GOAL_SPEC = dict.fromkeys(("achieved_goal", "desired_goal"), specs()[0].observation)
 DESIRED = -50

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import tf, trajectory
 
-from antics.agents.returns import Rows, generalized_advantages, running_returns
+from antics.agents.maths.returns import Rows, generalized_advantages, running_returns
 
 
 def rows_of(endings):

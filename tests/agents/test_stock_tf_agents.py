@@ -54,7 +54,7 @@ def test_stock_networks_and_gin_names_work_when_tensorflow_came_first():
         del os.environ["TF_USE_LEGACY_KERAS"]
         import tensorflow as tf, gin, keras
         tf.keras.layers
-        import antics.training.config
+        import antics.training.experiment
         from tf_agents.networks.q_network import QNetwork
         import tf_agents.agents, tf_agents.environments.wrappers
         network = QNetwork(tf.TensorSpec([2]), tf_agents.specs.BoundedTensorSpec([], "int32", 0, 1))

@@ -11,7 +11,7 @@ from fake_gcs import free_port
 from helpers import REPOSITORY, TINY, Process, bind, checkpoint, latest_step, wait_until
 from pods import AWKWARD, local_command, manifest
 
-from antics.runs import gin_files
+from antics.config import files as gin_files
 from antics.runs.folder import RunFolder
 
 pytestmark = pytest.mark.deploy

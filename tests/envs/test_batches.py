@@ -13,8 +13,8 @@ from antics import AnticsError, ConfigError
 from antics.agents import PPO
 from antics.envs import BatchedEnvironment, Env, PendulumGoal, RemainingTime
 from antics.envs.batch import FIRST, LAST, MID
-from antics.training.collectors import Episodes
-from antics.training.driver import Driver
+from antics.training.sources.driver import Driver
+from antics.training.sources.rollouts import Episodes
 
 COUNTER = "toy_envs:Counter-v0"
 

@@ -5,7 +5,7 @@ import pytest
 
 from antics.envs import Env
 from antics.envs.batch import LAST
-from antics.envs.robots import ROBOTS
+from antics.envs.bullet.robots import ROBOTS
 
 
 @pytest.mark.parametrize("name", ROBOTS)

@@ -9,9 +9,9 @@ import pytest
 from scripted import tf
 
 from antics import AnticsError, ConfigError
+from antics.base.limits import available_cpus, available_memory
 from antics.envs import BatchedEnvironment, Env
 from antics.envs.batch import FIRST, MID
-from antics.envs.limits import available_cpus, available_memory
 
 ACTIONS = np.zeros((4, 1), np.float32)
 
@@ -96,7 +96,7 @@ def test_container_limits_count(tmp_path, monkeypatch, quota, cpus):
 
 def test_the_package_its_help_and_a_worker_import_no_tensorflow():
     program = """if True:
-        import sys, antics, antics.envs.worker, antics.cli.main as cli
+        import sys, antics, antics.envs.workers.main, antics.cli.main as cli
         assert all(cli.run([name, "--help"]) == 0 for name in cli.COMMANDS)
         assert "tensorflow" not in sys.modules
     """

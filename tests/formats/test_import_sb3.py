@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import antics
-from antics.formats import inert_pickle, torch_file
-from antics.formats.sb3_files import Model, VecNormalize
-from antics.runs import gin_files
+from antics.config import files as gin_files
+from antics.formats.sb3 import inert_pickle, torch_file
+from antics.formats.sb3.files import Model, VecNormalize
 
 FIXTURES = REPOSITORY / "tests/fixtures/sb3"
 SETTINGS = {

@@ -10,7 +10,7 @@ from antics import AnticsError, ConfigError
 from antics.runs import archives, checkpoints
 from antics.runs.checkpoints import CheckpointWriter, Progress
 from antics.runs.storage import open_storage
-from antics.runs.uploader import Uploader
+from antics.runs.storage.uploader import Uploader
 
 
 def save(root, *steps, keep=3, **progress):

@@ -1,7 +1,7 @@
 import pytest
 
 from antics import ConfigError
-from antics.runs import gin_files
+from antics.config import files as gin_files
 from antics.runs.storage import write_file
 
 TEXT = "# Réglages\nEnv.id = 'é'\nPPO.discount = 0.5\n"

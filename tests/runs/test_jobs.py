@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from pods import AWKWARD, local_command, manifest
 
 from antics.cli import train_command
-from antics.runs import gin_files, sweeps
+from antics.config import files as gin_files
+from antics.jobs import sweeps
 
 ROOT = "--root_dir=gs://bucket/runs/"
 

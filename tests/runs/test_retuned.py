@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from helpers import REPOSITORY, bind, call
 
-from antics.runs import gin_files, retuned
+from antics.config import files as gin_files
+from antics.config import released as retuned
 
 RELEASES = json.loads((REPOSITORY / "tests/fixtures/released_experiments.json").read_text())
 

@@ -6,7 +6,7 @@ from helpers import curve
 from antics import AnticsError, ConfigError
 from antics.runs.events import EventWriter, read_scalars
 from antics.runs.storage import open_storage
-from antics.runs.uploader import GrowingFile, TakenOver, Uploader
+from antics.runs.storage.uploader import GrowingFile, TakenOver, Uploader
 
 
 def impatient(root):

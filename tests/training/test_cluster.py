@@ -9,7 +9,7 @@ from clusters import replicas
 from helpers import QUICK, bind, call, checkpoint, curve, latest_step, wait_until
 from scripted import assert_same
 
-from antics.agents.replicas import Replicas
+from antics.agents.optimizing.replicas import Replicas
 
 
 def test_two_replicas_stay_identical_equal_one_process_and_compile_once(tmp_path):

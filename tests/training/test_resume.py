@@ -21,7 +21,8 @@ from scripted import assert_same
 
 from antics.runs.checkpoints import stored_steps
 from antics.runs.storage import open_storage
-from antics.training import loop, saver
+from antics.training import checkpointing as saver
+from antics.training import loop
 
 
 def test_a_stopped_run_carries_on_where_it_was(tmp_path, monkeypatch):

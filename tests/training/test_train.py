@@ -11,10 +11,10 @@ from helpers import BINARY, QUICK, TINY, bind, call, checkpoint, curve, run, ten
 from scripted import assert_same
 
 import antics
-from antics.runs import gin_files
+from antics.config import files as gin_files
 from antics.runs.checkpoints import stored_steps
 from antics.runs.storage import open_storage
-from antics.training import parts
+from antics.training import assembly as parts
 from antics.training.request import Request
 
 

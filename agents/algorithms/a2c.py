@@ -1,0 +1,39 @@
+"""Advantage actor-critic (Mnih et al., 2016), in its synchronous form."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ...base.settings import Count, Fraction, configurable
+from ..maths.schedules import Schedule
+from ..maths.tensors import masked_mean
+from ..optimizing.epochs import Loss
+from ..optimizing.optimizers import RMSprop
+from .on_policy import Batch, OnPolicyAgent
+
+
+@configurable
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class A2C(OnPolicyAgent):
+    """Takes one policy-gradient step on each short rollout."""
+
+    entropy_weight: Schedule = 0.0
+
+    gae_lambda: Fraction = 1.0
+    normalize_advantages: bool = False
+    epochs: Count = 1
+    minibatch_size: Count | None = None
+    optimizer: Callable = RMSprop
+    learning_rate: Schedule = 7e-4
+
+    distributable = True
+
+    def minibatch_loss(self, batch: Batch) -> Loss:
+        policy, value = self.predict(batch.inputs)
+        policy_loss = -masked_mean(batch.advantage * policy.log_prob(batch.sample), batch.mask)
+        value_error = masked_mean(tf.square(value - batch.value_target), batch.mask)
+        value_loss = self.value_weight * value_error
+        entropy = masked_mean(policy.entropy(), batch.mask)
+        total = policy_loss + value_loss - self._now(self.entropy_weight) * entropy
+        return Loss(total, {"loss/policy": policy_loss, "loss/value": value_loss})

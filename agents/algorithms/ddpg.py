@@ -1,0 +1,53 @@
+"""Deep deterministic policy gradient (Lillicrap et al., 2016)."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from ...base.settings import Positive, configurable
+from ..maths.tensors import Metrics, Tensor
+from ..networks.model import DeterministicActor, follow
+from .off_policy import OffPolicyAgent
+
+
+@configurable
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class DDPG(OffPolicyAgent):
+    """Moves a deterministic actor up the slope of one critic.
+
+    Attributes:
+        noise: The standard deviation of the exploration noise, where the bounds are ±1. With
+            `noise_correlation` it is Ornstein-Uhlenbeck noise.
+    """
+
+    noise: Positive = 0.1
+
+    critic_count = 1
+    actor_goes_first = True  # Then the two steps are independent, and can run on two threads.
+
+    def _make_actor(self) -> DeterministicActor:
+        sizes = self.encoder.size, self.actions.size
+        return DeterministicActor(self.policy_network, *sizes, self.noise)
+
+    def _build(self) -> DeterministicActor:
+        actor = super()._build()
+        self.target_actor = self._make_actor()
+        follow(self.target_actor, actor, 1.0)
+        return actor
+
+    def next_value(self, inputs: Tensor) -> Tensor:
+        return self.target_critics(inputs, self.target_actor(inputs).mode())[0]
+
+    def improve_actor(self, inputs: Tensor) -> Metrics:
+        with tf.GradientTape() as tape:
+            loss = -tf.reduce_mean(self.critics(inputs, self.actor(inputs).mode())[0])
+        self._actor_optimizer.apply(self._actor_optimizer.gradients(tape, loss))
+        return {"loss/actor": loss}
+
+    def _move_targets(self, rate: float) -> None:
+        super()._move_targets(rate)
+        follow(self.target_actor, self.actor, rate)
+
+    def state(self) -> dict[str, Any]:
+        return super().state() | {"target_actor": self.target_actor}

@@ -1,0 +1,145 @@
+"""Trust region policy optimization (Schulman et al., 2015)."""
+
+import dataclasses
+from collections.abc import Callable
+
+import tensorflow as tf
+
+from ...base.errors import ConfigError
+from ...base.settings import Count, Fraction, NonNegative, Positive, configurable
+from ..maths.schedules import Schedule
+from ..maths.tensors import Metrics, Nest, Tensor, dot, flatten, masked_mean, unflatten
+from ..networks.bodies import StochasticActor
+from ..optimizing.epochs import Loss
+from .on_policy import Batch, OnPolicyAgent
+
+
+@configurable
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class TRPO(OnPolicyAgent):
+    """Takes the largest natural-gradient step that keeps within a KL bound.
+
+    The optimizer, the epochs and the minibatches are the critic's alone.
+
+    Attributes:
+        max_kl: The bound on the mean KL(old ‖ new).
+        damping: Added to the diagonal of the Fisher matrix.
+        fisher_stride: Estimates that matrix from every n-th row only.
+        line_search_shrink: The factor on a rejected step.
+    """
+
+    max_kl: Positive = 0.01
+    conjugate_gradient_steps: Count = 25
+    damping: NonNegative = 0.1
+    fisher_stride: Count = 1
+    line_search_shrink: Fraction = 0.8
+    line_search_tries: Count = 10
+
+    epochs: Count = 20
+    minibatch_size: Count | None = 128
+    learning_rate: Schedule = 1e-3
+    max_gradient_norm: Positive | None = None
+    value_weight: NonNegative = 1.0
+
+    def _build(self) -> StochasticActor:
+        if self.value_network is None:
+            raise ConfigError("TRPO needs a value_network: a shared one would escape the KL bound.")
+        return super()._build()
+
+    def _optimized(self) -> list[tf.Variable]:
+        return self._critic_variables
+
+    def minibatch_loss(self, batch: Batch) -> Loss:
+        error = tf.square(self.predict(batch.inputs)[1] - batch.value_target)
+        loss = self.value_weight * masked_mean(error, batch.mask)
+        return Loss(loss, {"loss/value": loss})
+
+    def _improve(self, batch: Batch, units: int) -> Metrics:
+        weights = list(self.actor.trainable)
+        fisher_times = self._fisher_product(
+            batch.inputs[:: self.fisher_stride], batch.mask[:: self.fisher_stride]
+        )
+        with tf.GradientTape() as tape:
+            gain, _ = self._gain_and_kl(batch)
+        gradient = flatten(tape.gradient(gain, weights))
+        direction = conjugate_gradient(fisher_times, gradient, self.conjugate_gradient_steps)
+        curvature = dot(direction, fisher_times(direction))
+        step = direction * tf.sqrt(tf.math.divide_no_nan(2 * self.max_kl, curvature))
+        return self._line_search(batch, step, gain) | super()._improve(batch, units)
+
+    def _fisher_product(self, inputs: Tensor, mask: Tensor) -> Callable[[Tensor], Tensor]:
+        """Returns v ↦ (Jᵀ M J + damping) v, which needs the forward pass only once.
+
+        J is the Jacobian of the distribution's parameters, and M their own Fisher matrix.
+        """
+        weights = list(self.actor.trainable)
+        with tf.GradientTape(persistent=True) as forward:
+            policy = self.actor(inputs)
+
+        def transposed_times(outputs: Nest) -> Tensor:
+            return flatten(forward.gradient(policy, weights, outputs))
+
+        # Jᵀ u is linear in u, so its gradient along v is J v.
+        probe = tf.nest.map_structure(tf.zeros_like, policy)
+        with tf.GradientTape(persistent=True) as backward:
+            backward.watch(probe)
+            pulled_back = transposed_times(probe)
+        shares = mask / tf.maximum(tf.reduce_sum(mask), 1.0)
+
+        def times(vector: Tensor) -> Tensor:
+            bent = policy.fisher_times(backward.gradient(pulled_back, probe, vector))
+            mean = tf.nest.map_structure(lambda rows: tf.einsum("i,i...->i...", shares, rows), bent)
+            return transposed_times(mean) + self.damping * vector
+
+        return times
+
+    def _gain_and_kl(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        new = self.actor(batch.inputs)
+        log_ratio = (new.log_prob(batch.sample) - batch.old.log_prob(batch.sample)) * batch.mask
+        gain = masked_mean(tf.exp(log_ratio) * batch.advantage, batch.mask)
+        return gain, masked_mean(batch.old.kl(new), batch.mask)
+
+    def _line_search(self, batch: Batch, step: Tensor, old_gain: Tensor) -> Metrics:
+        """Keeps the first step that gains within the bound, or else the old weights."""
+        weights = self.actor.trainable
+        start = flatten(weights)
+
+        def move_to(point: Tensor) -> None:
+            for variable, value in zip(weights, unflatten(point, weights), strict=True):
+                variable.assign(value)
+
+        def attempt(tries: Tensor, *_: Tensor) -> tuple[Tensor, ...]:
+            move_to(start + self.line_search_shrink**tries * step)
+            gain, kl = self._gain_and_kl(batch)
+            return tries + 1, (gain > old_gain) & (kl <= self.max_kl), gain, kl
+
+        tries, accepted, gain, kl = tf.while_loop(
+            lambda tries, accepted, *_: ~accepted & (tries < self.line_search_tries),
+            attempt,
+            (0.0, False, old_gain, 0.0),
+        )
+        move_to(tf.where(accepted, flatten(weights), start))
+        return {
+            "policy/gain": tf.where(accepted, gain - old_gain, 0.0),
+            "policy/kl_change": tf.where(accepted, kl, 0.0),
+            "policy/line_search_tries": tries,
+            "policy/step_accepted": tf.cast(accepted, tf.float32),
+        }
+
+
+def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
+    """Solves A x = target, for a positive definite A that is given as its product with a vector."""
+
+    def refine(x: Tensor, residual: Tensor, direction: Tensor) -> tuple[Tensor, ...]:
+        image, error = times(direction), dot(residual, residual)
+        length = tf.math.divide_no_nan(error, dot(direction, image))
+        residual -= length * image
+        next_direction = residual + dot(residual, residual) / error * direction
+        return x + length * direction, residual, next_direction
+
+    return tf.while_loop(
+        lambda x, residual, direction: dot(residual, residual) > 1e-10,
+        refine,
+        (tf.zeros_like(target), target, target),
+        maximum_iterations=steps,
+    )[0]

@@ -1,0 +1,1 @@
+"""What an update learns from: minibatches of a rollout, or draws from a replay buffer."""

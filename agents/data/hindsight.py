@@ -1,0 +1,70 @@
+"""Hindsight experience replay (Andrychowicz et al., 2017)."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from ...base.errors import ConfigError
+from ...base.settings import Count, Settings, configurable
+from ..networks.inputs import flat_size
+from .replay import ReplayBuffer, Windows
+
+
+@configurable
+@dataclasses.dataclass
+class Hindsight(Settings):
+    """Replays transitions as if a goal that the episode achieved had been the desired one.
+
+    Attributes:
+        goals: k. A share k / (k + 1) of the samples gets another goal.
+        strategy: Where it is from: "future", this step or a later one; "final", the episode's
+            last step; "episode", any of its steps.
+    """
+
+    goals: Count = 4
+    strategy: Literal["future", "final", "episode"] = "future"
+
+    def connect(self, observation_spec: Any, score_goals: Callable | None) -> None:
+        keys = sorted(observation_spec) if isinstance(observation_spec, Mapping) else []
+        if not {"achieved_goal", "desired_goal"} <= set(keys) or score_goals is None:
+            raise ConfigError(
+                "Hindsight replay needs a goal env: Dict observations with achieved_goal and "
+                "desired_goal, and a compute_reward method."
+            )
+        achieved, desired = observation_spec["achieved_goal"], observation_spec["desired_goal"]
+        self._shape = getattr(achieved, "shape", ())
+        if not self._shape or self._shape != getattr(desired, "shape", ()):
+            raise ConfigError("achieved_goal and desired_goal must be Boxes of one shape.")
+        edges = np.cumsum([0, *(flat_size(observation_spec[key]) for key in keys)])
+        columns = {key: slice(edges[i], edges[i + 1]) for i, key in enumerate(keys)}
+        self._achieved, self._desired = columns["achieved_goal"], columns["desired_goal"]
+        self._score_goals = score_goals
+
+    def __call__(
+        self, replay: ReplayBuffer, windows: Windows, random: np.random.Generator
+    ) -> Windows:
+        chosen = np.flatnonzero(random.random(len(windows.env)) < self.goals / (self.goals + 1))
+        if not len(chosen):
+            return windows
+        earliest = {
+            "future": windows.rows[:, 0],
+            "final": windows.episode_end,
+            "episode": windows.episode_start,
+        }[self.strategy]
+        sources = random.integers(earliest[chosen], windows.episode_end[chosen], endpoint=True)
+        goals = replay.next_observations(sources, windows.env[chosen])[:, self._achieved]
+        windows.observation[chosen, self._desired] = goals
+        windows.next_observation[chosen, :, self._desired] = goals[:, None]
+        after = windows.next_observation[chosen]
+        rewards, ended = self._score_goals(
+            *(
+                after[..., part].reshape(-1, *self._shape)
+                for part in (self._achieved, self._desired)
+            )
+        )
+        windows.reward[chosen] = np.reshape(rewards, (len(chosen), -1))
+        if ended is not None:
+            windows.bootstraps[chosen] = np.logical_not(ended).reshape(len(chosen), -1)
+        return windows

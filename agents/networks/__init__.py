@@ -1,0 +1,1 @@
+"""The path of a policy: inputs, a body, a head, and actions."""

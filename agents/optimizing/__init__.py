@@ -1,0 +1,1 @@
+"""From a loss to a step of the weights, on one machine or several."""

@@ -1,0 +1,133 @@
+"""The parts that gin plugs into PPO: how it keeps the policy close, and how it sets its rate."""
+
+import abc
+import dataclasses
+from typing import Annotated
+
+import tensorflow as tf
+
+from ...base.settings import NonNegative, Positive, Rule, Settings, configurable
+from ..maths.tensors import Metrics, Tensor, masked_mean
+
+_Factor = Annotated[float, Rule("a number of at least 1", lambda value: value >= 1)]
+_PENALTY_RANGE = 1e-6, 1e6  # From 0 or infinity, multiplying would never bring it back.
+
+
+class Objective(Settings, abc.ABC):
+    @abc.abstractmethod
+    def loss(
+        self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Metrics]:
+        """All arguments are [units, rows]; a unit is a minibatch, or an episode."""
+
+    def adapt(self, kl_change: Tensor) -> Metrics:
+        """Is told the KL of a whole update."""
+        return {}
+
+    def log_lines(self, metrics: dict[str, float]) -> list[str]:
+        return []
+
+    def state(self) -> dict[str, tf.Variable]:
+        return {}
+
+
+@configurable
+@dataclasses.dataclass(eq=False)
+class KLPenalty(Objective):
+    """Charges for KL(old ‖ new), at a price that adapts after each update.
+
+    Attributes:
+        target: The KL that an update should have.
+        initial_penalty: The first price.
+        tolerance: The price changes when the KL misses the target by more than this share.
+        adaptation: The factor by which it changes.
+        cutoff_factor: A unit whose KL is over this multiple of the target is cut off.
+        cutoff_weight: The factor on the square of its excess.
+    """
+
+    target: Positive = 0.01
+    initial_penalty: Positive = 1.0
+    tolerance: NonNegative = 0.3
+    adaptation: _Factor = 1.5
+    cutoff_factor: Positive = 2.0
+    cutoff_weight: NonNegative = 1000.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.penalty = tf.Variable(self.initial_penalty, trainable=False)
+
+    def loss(
+        self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Metrics]:
+        unit_kl = masked_mean(kl, mask, axis=1)
+        excess = tf.nn.relu(unit_kl - self.cutoff_factor * self.target)
+        losses = (
+            -masked_mean(ratio * advantage, mask, axis=1)
+            + self.penalty * unit_kl
+            + self.cutoff_weight * tf.square(excess)
+        )
+        cut_off = tf.reduce_sum(tf.cast(excess > 0, tf.float32))
+        return masked_mean(losses, tf.reduce_max(mask, 1)), {"policy/kl_cutoff": cut_off}
+
+    def adapt(self, kl_change: Tensor) -> Metrics:
+        penalty = self.penalty.value()
+        too_high = tf.cast(kl_change > (1 + self.tolerance) * self.target, tf.float32)
+        too_low = tf.cast(kl_change < (1 - self.tolerance) * self.target, tf.float32)
+        direction = too_high - too_low
+        self.penalty.assign(tf.clip_by_value(penalty * self.adaptation**direction, *_PENALTY_RANGE))
+        return {"policy/penalty": penalty, "policy/penalty_direction": direction}
+
+    def log_lines(self, metrics: dict[str, float]) -> list[str]:
+        cut_off = int(metrics["policy/kl_cutoff"])
+        change = {1.0: ["increase penalty"], 0.0: [], -1.0: ["decrease penalty"]}
+        return [
+            *([f"kl cutoff! [{cut_off}]"] if cut_off else []),
+            f"current penalty: [{metrics['policy/penalty']:.6g}]",
+            f"kl change: [{metrics['policy/kl_change']:.6f}]",
+            *change[metrics["policy/penalty_direction"]],
+        ]
+
+    def state(self) -> dict[str, tf.Variable]:
+        return {"penalty": self.penalty}
+
+
+@configurable
+@dataclasses.dataclass(eq=False)
+class ClippedRatio(Objective):
+    """Gains nothing from moving a probability ratio further than `clip` from 1.
+
+    Attributes:
+        smooth: Whether a sigmoid of slope 1 replaces the hard clamp, as in rl_games.
+    """
+
+    clip: Positive = 0.2
+    smooth: bool = False
+
+    def clamp(self, ratio: Tensor) -> Tensor:
+        if self.smooth:
+            return 1 - self.clip + 2 * self.clip * tf.sigmoid(2 * (ratio - 1) / self.clip)
+        return tf.clip_by_value(ratio, 1 - self.clip, 1 + self.clip)
+
+    def loss(
+        self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
+    ) -> tuple[Tensor, Metrics]:
+        gains = tf.minimum(ratio * advantage, self.clamp(ratio) * advantage)
+        clipped = tf.cast(tf.abs(ratio - 1) > self.clip, tf.float32)
+        return -masked_mean(gains, mask), {"policy/clip_fraction": masked_mean(clipped, mask)}
+
+    def log_lines(self, metrics: dict[str, float]) -> list[str]:
+        return [f"kl change: [{metrics['policy/kl_change']:.6f}]"]
+
+
+@configurable
+@dataclasses.dataclass(eq=False)
+class KLAdaptiveRate(Settings):
+    """Changes the learning rate after each minibatch whose KL is off by a factor of 2."""
+
+    target: Positive = 0.008
+    minimum: Positive = 1e-6
+    maximum: Positive = 1e-2
+
+    def next_rate(self, rate: Tensor, kl: Tensor) -> Tensor:
+        rate = tf.where(kl > 2 * self.target, tf.maximum(rate / 1.5, self.minimum), rate)
+        return tf.where(kl < self.target / 2, tf.minimum(rate * 1.5, self.maximum), rate)

@@ -1,0 +1,36 @@
+"""What a run on several machines needs of its replicas. All of it rests on one sum over them."""
+
+import contextlib
+
+import numpy as np
+
+from ..maths.tensors import Tensor
+
+
+class Replicas:
+    """A single replica. `training.cluster` has the subclass for several."""
+
+    count = 1
+    index = 0
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """Every replica must make the same calls, in the same order."""
+        return tensor
+
+    def wait_for_all(self) -> None:
+        self.sum(np.zeros(1))
+
+    def from_chief(self, data: bytes) -> bytes:
+        """Gives every replica what the first has passed."""
+        return data
+
+    def take_leave(self) -> None:
+        """Comes after the last sum that matters, and before the process may end."""
+
+    def time_limit(self) -> contextlib.AbstractContextManager[None]:
+        """Goes around a compiled call that sums, and makes it fail if a replica stays silent."""
+        return contextlib.nullcontext()
+
+    def explain(self, error: Exception) -> Exception:
+        """Returns a plainer error, if this one means that a replica is lost."""
+        return error

@@ -1,0 +1,1 @@
+"""Reads gin files, and puts their bindings into force."""

@@ -1,0 +1,57 @@
+"""Presents a TF-Agents `PyEnvironment` as a Gymnasium env."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+from ...base.errors import ConfigError
+
+
+class PyEnvironmentAdapter(gymnasium.Env):
+    def __init__(self, environment: Any):
+        if environment.batched:
+            raise ConfigError("The PyEnvironment is batched. Give one copy, and set Env.count.")
+        self._environment = environment
+        self.observation_space = _space(environment.observation_spec(), is_action=False)
+        self.action_space = _space(environment.action_spec(), is_action=True)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        if seed is not None:
+            with contextlib.suppress(NotImplementedError):
+                self._environment.seed(seed)
+        return self._environment.reset().observation, {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        step = self._environment.step(np.asarray(action, self._environment.action_spec().dtype))
+        last, final = bool(step.is_last()), bool(step.discount == 0)
+        try:
+            info = self._environment.get_info() or {}
+        except NotImplementedError:
+            info = {}
+        return step.observation, step.reward, last and final, last and not final, info
+
+    def render(self) -> Any:
+        return self._environment.render("rgb_array")
+
+    def close(self) -> None:
+        self._environment.close()
+
+
+def _space(spec: Any, is_action: bool) -> spaces.Space:
+    if isinstance(spec, Mapping):
+        return spaces.Dict({key: _space(part, is_action) for key, part in spec.items()})
+    if isinstance(spec, tuple | list):
+        return spaces.Tuple([_space(part, is_action) for part in spec])
+    low = np.broadcast_to(getattr(spec, "minimum", -np.inf), spec.shape)
+    high = np.broadcast_to(getattr(spec, "maximum", np.inf), spec.shape)
+    if spec.dtype.kind in "iu" and hasattr(spec, "minimum"):
+        sizes = high.astype(np.int64) - low + 1
+        if spec.shape == () and sizes <= 2**16:  # Wider than that, it is a count and no category.
+            return spaces.Discrete(int(sizes), start=int(low))
+        if is_action:
+            return spaces.MultiDiscrete(sizes, start=low)
+    return spaces.Box(low.astype(np.float32), high.astype(np.float32), spec.shape, np.float32)

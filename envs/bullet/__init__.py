@@ -1,0 +1,1 @@
+"""PyBullet's walkers, stepped as one batch."""

@@ -1,0 +1,1 @@
+"""Processes that step envs for the trainer. They never load TensorFlow."""

@@ -1,0 +1,1 @@
+"""Reads Stable-Baselines3 models, without running anything in them."""

@@ -1,0 +1,210 @@
+"""Translates the settings of a Stable-Baselines3 model into gin bindings."""
+
+import math
+import re
+from typing import Any
+
+from ...base.errors import ConfigError
+from .files import Model, VecNormalize
+
+_ACTIVATIONS = (
+    "ELU",
+    "GELU",
+    "Mish",
+    "ReLU",
+    "ReLU6",
+    "SELU",
+    "SiLU",
+    "Sigmoid",
+    "Softplus",
+    "Tanh",
+)
+_ON_POLICY = {"gae_lambda": "gae_lambda", "learning_rate": "learning_rate"}
+_ENTROPY_AND_VALUE = {
+    "ent_coef": "entropy_weight",
+    "vf_coef": "value_weight",
+    "max_grad_norm": "max_gradient_norm",
+}
+_OFF_POLICY = {
+    "buffer_size": "replay_capacity",
+    "batch_size": "batch_size",
+    "learning_starts": "random_steps",
+    "tau": "target_rate",
+    "n_steps": "n_step",
+    "learning_rate": "actor_learning_rate critic_learning_rate",
+}
+_NUMBERS = {  # Theirs, and the agent's settings that take the same value.
+    "PPO": _ON_POLICY
+    | _ENTROPY_AND_VALUE
+    | {"n_epochs": "epochs", "batch_size": "minibatch_size", "clip_range_vf": "value_clip"},
+    "A2C": _ON_POLICY | _ENTROPY_AND_VALUE,
+    "TRPO": _ON_POLICY
+    | {
+        "batch_size": "minibatch_size",
+        "n_critic_updates": "epochs",
+        "target_kl": "max_kl",
+        "cg_max_steps": "conjugate_gradient_steps",
+        "cg_damping": "damping",
+        "sub_sampling_factor": "fisher_stride",
+        "line_search_shrinking_factor": "line_search_shrink",
+        "line_search_max_iter": "line_search_tries",
+    },
+    "DDPG": _OFF_POLICY,
+    "TD3": _OFF_POLICY
+    | {
+        "policy_delay": "actor_every",
+        "target_policy_noise": "target_noise",
+        "target_noise_clip": "target_noise_clip",
+    },
+    "SAC": _OFF_POLICY | {"target_entropy": "target_entropy"},
+}
+_KNOWN_POLICY_KWARGS = {
+    *("net_arch", "activation_fn", "log_std_init", "squash_output", "clip_mean", "n_critics"),
+    *("use_sde", "full_std", "use_expln", "device", "share_features_extractor"),
+}
+
+
+class Translation:
+    """Holds `bindings`, as gin text by name, and `unmatched`, what has no counterpart."""
+
+    def __init__(self, model: Model, normalizer: VecNormalize | None):
+        self._model, self.agent = model, model.algorithm
+        self._policy = model.attributes("policy_kwargs")
+        self.bindings = {"Experiment.agent": f"@{self.agent}"}
+        self.unmatched: list[str] = []
+        self._refuse_other_policies()
+        self._copy("_total_timesteps", "Experiment.steps", unless=0)
+        self._copy("n_envs", "Env.count")
+        for theirs, ours in ({"gamma": "discount"} | _NUMBERS[self.agent]).items():
+            self._copy(theirs, *(f"{self.agent}.{name}" for name in ours.split()))
+        self._networks()
+        if model.is_on_policy:
+            self._on_policy()
+        else:
+            self._off_policy()
+        self._set("normalize_observations", bool(normalizer and normalizer.observations))
+        self._set("observation_clip", normalizer.observation_clip if normalizer else 1e30)
+        if normalizer and normalizer.returns:
+            if model.is_on_policy:
+                self._set("normalize_rewards", "returns")
+            else:
+                self.unmatched.append("norm_reward")
+        self.unmatched += [
+            f"{k} = {v}" for k, v in self._policy.items() if k not in _KNOWN_POLICY_KWARGS
+        ]
+
+    def _set(self, name: str, value: Any) -> None:
+        self.bindings[name if "." in name else f"{self.agent}.{name}"] = repr(value)
+
+    def _copy(self, theirs: str, *ours: str, unless: float | None = None) -> None:
+        value = self._model.number(theirs)
+        if value is None and self._model.data.get(theirs) is not None:
+            self.unmatched.append(f"{theirs} (a function, so the default stands in)")
+        for name in ours if value not in (None, unless) else ():
+            self._set(name, value)
+
+    def _refuse_other_policies(self) -> None:
+        described = str(self._model.data["policy_class"].get("__doc__", ""))
+        extractor = str(self._policy.pop("features_extractor_class", "FlattenExtractor"))
+        module = str(self._model.data["policy_class"].get("__module__", ""))
+        is_flat = re.search("(Flatten|Combined)Extractor", extractor)
+        if described.strip().startswith("CNN") or "recurrent" in module or not is_flat:
+            raise ConfigError("Only MlpPolicy and MultiInputPolicy on vectors can be imported.")
+        if self._policy.get("n_critics", 2) != 2 and self.agent != "DDPG":
+            self.unmatched.append(f"n_critics = {self._policy['n_critics']}")
+
+    def _networks(self) -> None:
+        default = "Tanh" if self._model.is_on_policy else "ReLU"
+        activation = re.findall(r"\w+", str(self._policy.get("activation_fn", default)))[-1]
+        if activation not in _ACTIVATIONS:
+            raise ConfigError(f"The activation {activation} is none of {', '.join(_ACTIVATIONS)}.")
+        self._set("Mlp.activation", activation.lower())
+        for scope, sizes in zip(("policy", "value"), self._layer_sizes(), strict=True):
+            self.bindings[f"{self.agent}.{scope}_network"] = f"@{scope}/Mlp"
+            self._set(f"{scope}/Mlp.sizes", tuple(int(size) for size in sizes))
+
+    def _layer_sizes(self) -> tuple[list[int], list[int]]:
+        defaults = {"SAC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}
+        default = defaults.get(self.agent, [64, 64])
+        layers = self._policy.get("net_arch")
+        layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
+        shared = [size for size in layers if not isinstance(size, dict)]
+        own: Any = next((each for each in layers if isinstance(each, dict)), {})
+        if any("shared_net" in name for name in self._model.tensors):
+            self.unmatched.append("shared layers (the policy and the critic each get a copy)")
+        return shared + own.get("pi", []), shared + own.get("vf", own.get("qf", []))
+
+    def _on_policy(self) -> None:
+        data = self._model.data
+        self._copy("n_steps", "Rollouts.horizon")
+        self._set(
+            "normalize_advantages", bool(data.get("normalize_advantage", self.agent != "A2C"))
+        )
+        self._set("PolicyHead.squash_mean", bool(self._policy.get("squash_output")))
+        self._set("PolicyHead.initial_log_std", float(self._policy.get("log_std_init", 0)))
+        if "RMSprop" in str(self._policy.get("optimizer_class")):
+            self.bindings[f"{self.agent}.optimizer"] = "@RMSprop"
+            del self._policy["optimizer_class"]
+            self._policy.pop("optimizer_kwargs", None)
+        else:
+            self.bindings[f"{self.agent}.optimizer"] = "@Adam"
+            self._set("Adam.epsilon", 1e-5)
+        if self.agent == "PPO":
+            self.bindings["PPO.objective"] = "@ClippedRatio()"
+            self._copy("clip_range", "ClippedRatio.clip")
+            if data.get("target_kl"):
+                self.unmatched.append(f"target_kl = {data['target_kl']}")
+        if self.agent == "A2C":
+            self._set("Experiment.log_every", 1000)
+
+    def _off_policy(self) -> None:
+        model, data = self._model, self._model.data
+        self._set("Rollouts.horizon", max(1, 64 // int(data.get("n_envs", 1))))
+        self._set("Experiment.log_every", 1000)
+        frequency, steps = self._train_frequency(), data.get("gradient_steps", 1)
+        if steps > 0 and frequency:
+            self._set("updates_per_step", steps / (frequency * data.get("n_envs", 1)))
+        elif steps > 0:
+            self.unmatched.append("train_freq in episodes (there is one update per step)")
+        if "HerReplayBuffer" in str(data.get("replay_buffer_class")):
+            self.bindings[f"{self.agent}.hindsight"] = "@Hindsight()"
+            settings = model.attributes("replay_buffer_kwargs")
+            self._set("Hindsight.goals", settings.get("n_sampled_goal", 4))
+            strategy = str(settings.get("goal_selection_strategy", "future"))
+            self._set("Hindsight.strategy", strategy.rpartition(".")[2].lower())
+        if self.agent == "SAC":
+            self._soft_actor_critic()
+        else:
+            self._noise(model.attributes("action_noise"))
+
+    def _noise(self, noise: dict[str, Any]) -> None:
+        if not (found := re.search(r"sigma\W+(\d[\d.e-]*)", str(noise))):
+            return
+        sigma = max(float(found[1]), 1e-6)
+        if "_theta" in noise or "Ornstein" in str(noise):
+            # The process's stationary deviation, and its correlation from step to step.
+            step = noise.get("_dt", 0.01)
+            correlation = 1 - noise.get("_theta", 0.15) * step
+            sigma *= math.sqrt(step / (1 - correlation**2))
+            self._set("noise_correlation", correlation)
+        self._set("noise", sigma)
+
+    def _train_frequency(self) -> int | None:
+        """Returns the steps between two rounds of updates, unless it is counted in episodes."""
+        if isinstance(frequency := self._model.data.get("train_freq", 1), int):
+            return frequency if frequency > 0 else None
+        pickled = self._model.pickled("train_freq")
+        found = re.search(rb"TrainFreq\x94\x93\x94(?:K(.)|M(..)|J(....))", pickled, re.DOTALL)
+        if not found or b"episode" in pickled:
+            return None
+        return int.from_bytes(found[1] or found[2] or found[3], "little")
+
+    def _soft_actor_critic(self) -> None:
+        data = self._model.data
+        if data.get("use_sde") and (clip := self._policy.get("clip_mean", 2.0)):
+            self._set("mean_clip", clip)
+        if fixed := self._model.number("ent_coef"):
+            self._set("initial_temperature", fixed)
+            self.unmatched.append("a fixed ent_coef (it starts there, and is learnt)")
+        if data.get("target_update_interval", 1) != 1:
+            self.unmatched.append(f"target_update_interval = {data['target_update_interval']}")

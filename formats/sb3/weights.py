@@ -1,0 +1,146 @@
+"""Rearranges the weights of a Stable-Baselines3 model into the arrays of one of our agents."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from ...agents import Agent
+from ...agents.networks.inputs import flat_size
+from ...agents.networks.normalizers import Normalizer
+from ...base.errors import ConfigError
+from .files import Model, Statistics, VecNormalize
+
+Arrays = dict[str, np.ndarray]
+Layer = tuple[np.ndarray, np.ndarray]  # A kernel of [inputs, outputs], and a bias.
+_GSDE_STAND_IN_LOG_STD = -1.5
+
+
+def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) -> Arrays:
+    """Returns arrays for the names under "model/". A name that is left out keeps its value."""
+    if (size := input_size(model)) != agent.encoder.size:
+        raise ConfigError(f"The model takes {size} inputs, and the env gives {agent.encoder.size}.")
+    order = _input_order(model, agent.time_step_spec.observation)
+    arrays = (_on_policy if model.is_on_policy else _off_policy)(model, agent, order)
+    if normalizer and normalizer.observations:
+        statistics = _joined(normalizer.observations, agent.time_step_spec.observation)
+        arrays |= _moments("observations", statistics, agent.encoder.size)
+    if normalizer and normalizer.returns and model.is_on_policy:
+        arrays |= _moments("rewards", normalizer.returns, ())
+    return {f"model/{name}": array for name, array in arrays.items()}
+
+
+def input_size(model: Model) -> int:
+    return len(_actor_layers(model)[0][0])
+
+
+def _layers(model: Model, *prefixes: str) -> list[Layer]:
+    """Returns the linear layers at or below each prefix, in order."""
+    layers = []
+    for prefix in prefixes:
+        matches = (re.fullmatch(rf"({prefix}(?:\.(\d+))?)\.weight", name) for name in model.tensors)
+        for found in sorted(filter(None, matches), key=lambda found: int(found[2] or 0)):
+            layers.append((model.tensors[found[0]].T, model.tensors[f"{found[1]}.bias"]))
+    return layers
+
+
+def _actor_layers(model: Model) -> list[Layer]:
+    if any("cnn" in name for name in model.tensors):
+        raise ConfigError("The model has convolutions. Only MLP policies can be imported.")
+    if model.is_on_policy:
+        return _layers(model, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
+    return _layers(model, "actor.latent_pi", "actor.mu")
+
+
+def _input_order(model: Model, spec: Any) -> np.ndarray:
+    """Returns, for each of our input columns, its place among the model's."""
+    if not isinstance(spec, dict):
+        return np.arange(flat_size(spec))
+    places, start = {}, 0
+    for key in model.key_order(list(spec)):
+        places[key] = start + np.arange(flat_size(spec[key]))
+        start += len(places[key])
+    return np.concatenate([places[key] for key in sorted(spec)])
+
+
+def _network(name: str, layers: list[Layer], order: np.ndarray) -> Arrays:
+    kernel, bias = layers[0]
+    # A critic's inputs go on with the actions, which keep their order.
+    kernel = np.concatenate([kernel[order], kernel[len(order) :]])
+    *body, head = (kernel, bias), *layers[1:]
+    arrays = {f"{name}/head/0.kernel": head[0], f"{name}/head/1.bias": head[1]}
+    for index, (kernel, bias) in enumerate(body):
+        arrays[f"{name}/body/{2 * index}.kernel"] = kernel
+        arrays[f"{name}/body/{2 * index + 1}.bias"] = bias
+    return arrays
+
+
+def _on_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
+    *body, (kernel, bias) = _actor_layers(model)
+    actions, arrays = agent.actions, {}
+    if actions.is_discrete:
+        kernel, bias = (_padded_logits(each, actions.choices) for each in (kernel, bias))
+    else:
+        if len(bias) != actions.size:
+            raise ConfigError(f"The model gives {len(bias)} actions; the env takes {actions.size}.")
+        if not model.attributes("policy_kwargs").get("squash_output"):
+            # Their output is the action itself. Ours spans the bounds from -1 to 1.
+            kernel, bias = kernel / actions.radius, (bias - actions.center) / actions.radius
+        arrays["actor/log_std"] = np.full(actions.size, _GSDE_STAND_IN_LOG_STD)
+        if not model.data.get("use_sde"):
+            arrays["actor/log_std"] = model.tensors["log_std"] - np.log(actions.radius)
+    critic = _layers(model, "mlp_extractor.shared_net", "mlp_extractor.value_net", "value_net")
+    actor = _network("actor", [*body, (kernel, bias)], order)
+    return arrays | actor | _network("critic", critic, order)
+
+
+def _padded_logits(outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
+    padded = np.zeros((*outputs.shape[:-1], len(choices), choices.max()), np.float32)
+    if outputs.shape[-1] == choices.sum():
+        padded[..., np.arange(choices.max()) < choices[:, None]] = outputs
+    elif outputs.shape[-1] == len(choices) and (choices == 2).all():
+        padded[..., 1] = outputs  # MultiBinary has one logit for each switch.
+    else:
+        raise ConfigError(
+            f"The model has {outputs.shape[-1]} outputs; the env has {choices} choices."
+        )
+    return padded.reshape(*outputs.shape[:-1], -1)
+
+
+def _off_policy(model: Model, agent: Any, order: np.ndarray) -> Arrays:
+    *body, (kernel, bias) = _actor_layers(model)
+    arrays = {}
+    if model.algorithm == "SAC":
+        spread = np.zeros_like(kernel), np.full_like(bias, _GSDE_STAND_IN_LOG_STD)
+        if not model.data.get("use_sde"):
+            (spread,) = _layers(model, "actor.log_std")
+        kernel, bias = np.hstack([kernel, spread[0]]), np.hstack([bias, spread[1]])
+        if "log_ent_coef" in model.tensors:
+            arrays["temperature/log"] = model.tensors["log_ent_coef"].reshape(())
+    for index in range(agent.critic_count):
+        names = f"critic.qf{index}", f"critic.q{index + 1}_net", "critic.qf0"
+        layers = next(filter(None, (_layers(model, name) for name in names)))
+        arrays |= _network(f"critics/{index}", layers, order)
+    return arrays | _network("actor", [*body, (kernel, bias)], order)
+
+
+def _joined(by_key: dict[str | None, Statistics], spec: Any) -> Statistics:
+    """A key without statistics passes as it is."""
+    sizes = {key: flat_size(spec[key]) for key in sorted(spec)} if isinstance(spec, dict) else {}
+    sizes = sizes or {None: flat_size(spec)}
+    if any(len(part.mean) != sizes.get(key) for key, part in by_key.items()):
+        raise ConfigError("The statistics in --vec_normalize are for other observations.")
+    parts = [by_key.get(key) or Statistics(0, np.zeros(n), np.ones(n)) for key, n in sizes.items()]
+    counts, means, variances = zip(*parts, strict=True)
+    return Statistics(max(counts), np.concatenate(means), np.concatenate(variances))
+
+
+def _moments(name: str, statistics: Statistics, shape: Any) -> Arrays:
+    count = min(max(2, math.floor(statistics.size)), 2**53)
+    m2 = np.maximum(statistics.variance - Normalizer.EPSILON, 0) * count
+    return {
+        f"{name}/count": np.array(count),
+        f"{name}/mean": statistics.mean.reshape(shape),
+        f"{name}/m2": m2.reshape(shape),
+    }

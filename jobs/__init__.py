@@ -1,0 +1,1 @@
+"""Kubernetes manifests for runs and sweeps."""

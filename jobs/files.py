@@ -1,0 +1,50 @@
+"""The files that a manifest carries into its pods."""
+
+import os
+import re
+
+from ..base.errors import ConfigError
+from ..config import files as gin_files
+from ..config.files import Source
+from ..runs.storage import BUCKET_PREFIX
+from .sweeps import short_hash
+
+MOUNT = "/etc/antics"
+_MAX_BYTES = 1_000_000  # Of a ConfigMap.
+
+
+class JobFiles:
+    def __init__(self) -> None:
+        self.contents: dict[str, str] = {}
+
+    def add(self, name: str, text: str) -> None:
+        self.contents[name] = text
+        if sum(len(each.encode()) for each in self.contents.values()) > _MAX_BYTES:
+            raise ConfigError("The gin files are over a ConfigMap's 1 MB. Put them in a bucket.")
+
+    def carry(self, gin_file: str) -> str:
+        """Returns the name under which a pod finds the file, with all that it includes."""
+        if gin_file.startswith(BUCKET_PREFIX):
+            return gin_file
+        sources = gin_files.read(gin_file)
+        stem = re.sub(r"[^A-Za-z0-9_-]+", "_", os.path.basename(gin_file).removesuffix(".gin"))
+        if not sources[0].is_users:
+            return stem
+        text = _joined(sources)
+        self.add(name := f"{stem[:100]}-{short_hash(text)}.gin", text)
+        return f"{MOUNT}/{name}"
+
+    def inline(self, gin_param: str) -> str:
+        sources = gin_files.expand(Source(gin_param, "--gin_param"))
+        return _joined(sources) if len(sources) > 1 else gin_param
+
+
+def _joined(sources: list[Source]) -> str:
+    """Shipped files stay includes, so that their settings do not count as the user's."""
+    parts = []
+    for before, source in zip([None, *sources], sources, strict=False):
+        if source.is_users:
+            parts.append(source.text.strip("\n"))
+        elif before and before.is_users:
+            parts.append(f"include {os.path.basename(source.origin)!r}")
+    return "".join(f"{part}\n" for part in parts if part)

@@ -1,0 +1,1 @@
+"""Where the experience for an update comes from."""
