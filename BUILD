@@ -13,7 +13,7 @@ py_library(
             "tests/**",
         ],
     ),
-    data = glob(["gin/*.gin"]),
+    data = glob(["gin/**/*.gin"]),
 )
 
 py_binary(

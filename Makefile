@@ -30,6 +30,7 @@ lint: .venv/.all
 	$(BIN)/ruff format --check .
 	mkdir -p .build && ln -sfn .. .build/antics
 	cd .build && ../$(BIN)/mypy --config-file=../pyproject.toml $(addprefix antics/,$(SOURCE))
+	cd .build && ../$(BIN)/lint-imports ../pyproject.toml --no-cache --no-logo
 
 test-deploy: .venv/.all
 	PATH='$(TOOLS)/bin':"$$PATH" $(BIN)/pytest tests/deploy -q -m deploy $(FLAGS)

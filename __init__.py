@@ -2,9 +2,11 @@
 
 from .api import evaluate, export, import_sb3, load_policy, train
 from .base.errors import AnticsError, ConfigError, Interrupted
+from .training.callbacks import Callback
 
 __all__ = [
     "AnticsError",
+    "Callback",
     "ConfigError",
     "Interrupted",
     "evaluate",

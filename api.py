@@ -2,42 +2,48 @@
 
 import os
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from .base.errors import ConfigError, suggestion
 from .base.startup import load_tf_agents
 
 if TYPE_CHECKING:
     from .agents.policies import Policy
+    from .runs.archives import Record
+    from .training.callbacks import Callback
 
 PathLike = str | os.PathLike[str]
+GinParams = str | Sequence[str] | Mapping[str, object]
 _FORMATS = "saved_model", "tflite", "onnx"
+_OUTAGE_SECONDS = 900.0  # As `Machine` has it, which cannot be imported before TensorFlow.
 
 
 def train(
     root_dir: PathLike,
     *,
     gin_files: PathLike | Sequence[PathLike] = (),
-    gin_params: str | Sequence[str] = (),
-    env: str | Callable[..., Any] | None = None,
+    gin_params: GinParams = (),
+    env: str | Callable[..., object] | None = None,
     steps: int | None = None,
     seed: int | None = None,
     init_from: PathLike | None = None,
     allow_config_change: bool = False,
-) -> dict[str, Any]:
+    callbacks: "Sequence[Callback]" = (),
+) -> "Record":
     """Trains until the budget is spent, resuming if `root_dir` holds a run.
 
     Args:
         root_dir: A local folder, or gs://bucket/path.
         gin_files: Shipped experiments or paths. By default `ppo_kl_ant` in a new folder, and
             the stored config in an existing one.
-        gin_params: Bindings, which override the files.
+        gin_params: Bindings, which override the files: lines of gin, or values by name.
         env: An id, or a function that returns a Gymnasium env or a TF-Agents `PyEnvironment`.
         steps: The budget. A larger one extends a run.
         seed: By default one is chosen, and stored.
         init_from: A run whose weights and normalizers a new run starts from.
         allow_config_change: Whether to resume with other settings than the stored ones.
+        callbacks: They follow those of `Experiment.callbacks`.
 
     Returns:
         The contents of `result.json`.
@@ -46,26 +52,35 @@ def train(
         ConfigError: For bad configuration or input.
         Interrupted: After SIGTERM or Ctrl-C, once the run is saved.
     """
-    from .config import files as gin_text
+    from .base import gin_text
+    from .config import gin_files as reader
     from .runs.folder import RunFolder
+    from .runs.storage import open_storage
     from .training.reporting.console import Console
     from .training.signals import StopSignal
 
     started = time.monotonic()
     with StopSignal().listening() as stop, Console().attached() as console:
-        files = [os.fspath(file) for file in _listed(gin_files)]
-        for file in files:  # A mistake in them need not wait for TensorFlow to load.
-            gin_text.read(file)
-        run = RunFolder(root_dir, stop.sleep)
+        files, params = [os.fspath(file) for file in _listed(gin_files)], _lines(gin_params)
+        # A mistake in these, or in the folder, need not wait for TensorFlow to load.
+        sources = [part for file in files for part in reader.read(file)] + reader.from_params(
+            params
+        )
+        storage = open_storage(root_dir)
+        storage.pause = stop.sleep_or_stop
+        bound = gin_text.values("\n".join(source.text for source in sources))
+        seconds = bound.get("Machine.outage_seconds")
+        storage.outage_seconds = seconds if isinstance(seconds, int | float) else _OUTAGE_SECONDS
+        storage.denial_seconds = storage.outage_seconds
+        run = RunFolder(storage)
         run.check_can_hold_run()
         load_tf_agents()
         from .training.request import Request
         from .training.session import Session
 
         ancestor = None if init_from is None else os.fspath(init_from)
-        request = Request(
-            files, _listed(gin_params), env, steps, seed, ancestor, allow_config_change
-        )
+        listed = callbacks if isinstance(callbacks, Sequence) else [callbacks]
+        request = Request(files, params, env, steps, seed, ancestor, allow_config_change, listed)
         return Session(run, request, console, stop, started).train()
 
 
@@ -74,11 +89,11 @@ def evaluate(
     *,
     episodes: int = 10,
     checkpoint: str | int = "latest",
-    env: str | Callable[..., Any] | None = None,
-    gin_params: str | Sequence[str] = (),
+    env: str | Callable[..., object] | None = None,
+    gin_params: GinParams = (),
     seed: int = 0,
     video: PathLike | None = None,
-) -> dict[str, Any]:
+) -> "Record":
     """Scores a stored policy, and writes nothing to its folder.
 
     Args:
@@ -102,7 +117,7 @@ def evaluate(
     load_tf_agents()
     from .training import stored
 
-    return stored.evaluate(run, checkpoint, episodes, env, _listed(gin_params), seed, film)
+    return stored.evaluate(run, checkpoint, episodes, env, _lines(gin_params), seed, film)
 
 
 def load_policy(root_dir: PathLike, *, checkpoint: str | int = "latest") -> "Policy":
@@ -146,9 +161,9 @@ def import_sb3(
     file: PathLike,
     root_dir: PathLike,
     *,
-    env: str | Callable[..., Any],
+    env: str | Callable[..., object],
     vec_normalize: PathLike | None = None,
-    gin_params: str | Sequence[str] = (),
+    gin_params: GinParams = (),
 ) -> None:
     """Turns a Stable-Baselines3 model into a run at step 0. Nothing in its files is executed.
 
@@ -164,20 +179,28 @@ def import_sb3(
     from .runs.folder import RunFolder
     from .runs.storage import read_existing_file
 
-    def read(kind: Any, path: PathLike) -> Any:
-        return kind.read(read_existing_file(os.fspath(path), MAX_BYTES), os.fspath(path))
+    def read(path: PathLike) -> tuple[bytes, str]:
+        return read_existing_file(os.fspath(path), MAX_BYTES), os.fspath(path)
 
     run = RunFolder(root_dir)
     if run.holds_run:
         raise ConfigError(f"{run.root} holds a run already. Use another --root_dir.")
     run.check_can_hold_run()
-    model = read(Model, file)
-    normalizer = None if vec_normalize is None else read(VecNormalize, vec_normalize)
+    model = Model.read(*read(file))
+    normalizer = None if vec_normalize is None else VecNormalize.read(*read(vec_normalize))
     load_tf_agents()
     from .training import importing
 
-    importing.import_sb3(run, model, os.fspath(file), normalizer, env, _listed(gin_params))
+    importing.import_sb3(run, model, os.fspath(file), normalizer, env, _lines(gin_params))
 
 
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | os.PathLike) else list(value)
+def _listed(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
+    return [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+
+
+def _lines(params: GinParams) -> list[str]:
+    if isinstance(params, Mapping):
+        from .config.bindings import as_gin
+
+        return [f"{name} = {as_gin(value)}" for name, value in params.items()]
+    return [params] if isinstance(params, str) else list(params)

@@ -1,30 +1,49 @@
-"""A quick way into a compiled function, for those that are called with every rollout."""
+"""Compiled functions, and loops inside them."""
 
+import functools
 from collections.abc import Callable
-from typing import Any
+from typing import ParamSpec, TypeVar
 
 import tensorflow as tf
 
-from .maths.tensors import Nest, compiled
+from .types import Metrics, Nest, Tensor
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
 
-class Dispatcher:
-    """Is called like `compiled(function)`, with arguments that are always nested alike.
+def compiled(
+    function: Callable[_Arguments, _Result], xla: bool = True
+) -> Callable[_Arguments, _Result]:
+    # Through a partial, or TensorFlow takes the first traces of many objects for retracing.
+    return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
 
-    `tf.function` takes up to a millisecond to find its trace for a `Trajectory`, which is as long
-    as a small update runs. This finds it by the tensors' shapes and dtypes alone.
+
+def repeat(
+    step: Callable[[Tensor, Nest], tuple[Metrics, Nest]],
+    count: int,
+    carried: Nest = (),
+    stop: Tensor | None = None,
+) -> Metrics:
+    """Calls `step(index, carried)` in a graph loop, `count` times or until the index `stop`.
+
+    Returns each metric as a vector of `count` numbers, which are 0 from `stop` on.
     """
+    traced = tf.function(functools.partial(step), autograph=False).get_concrete_function(
+        tf.constant(0), carried
+    )
+    tags = sorted(traced.structured_outputs[0])
+    call = step if tf.executing_eagerly() else traced  # The former, for a debugger.
 
-    def __init__(self, function: Callable[..., Any], xla: bool = True):
-        self.function = compiled(function, xla)
-        self._traces: dict[tuple, Any] = {}
+    def body(index: Tensor, carried: Nest, table: Tensor) -> tuple[Tensor, Nest, Tensor]:
+        metrics, carried = call(index, carried)
+        row = tf.stack([metrics[tag] for tag in tags])
+        return index + 1, carried, tf.tensor_scatter_nd_update(table, [[index]], [row])
 
-    def __call__(self, *arguments: Nest) -> Any:
-        leaves = tf.nest.flatten(arguments)
-        is_plain_call = tf.executing_eagerly() and not tf.config.functions_run_eagerly()
-        if not (is_plain_call and all(isinstance(leaf, tf.Tensor) for leaf in leaves)):
-            return self.function(*arguments)
-        signature = tuple((leaf.dtype, *leaf.shape) for leaf in leaves)
-        if (trace := self._traces.get(signature)) is None:
-            trace = self._traces[signature] = self.function.get_concrete_function(*arguments)
-        return trace._call_flat(leaves, trace.captured_inputs)
+    *_, table = tf.while_loop(
+        lambda index, *_: index < (count if stop is None else stop),
+        body,
+        (tf.constant(0), carried, tf.zeros([count, len(tags)])),
+        parallel_iterations=1,
+    )
+    return dict(zip(tags, tf.unstack(table, axis=1), strict=True))

@@ -1,8 +1,6 @@
 """The policies of every agent. Each owns its whole path from raw observation to bounded action."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import tensorflow as tf
 import tensorflow_probability as tfp
@@ -10,9 +8,11 @@ from tf_agents.policies.tf_policy import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from .maths.distributions import to_uniform
-from .maths.tensors import Nest, Tensor
-from .networks.inputs import ActionDecoder, ObservationEncoder
+from .networks.actions import ActionDecoder
+from .networks.inputs import ObservationEncoder
+from .networks.model import Model
 from .randomness import RandomStream
+from .types import Distribution, Nest, Spec, Tensor
 
 
 class Policy(TFPolicy):
@@ -21,19 +21,21 @@ class Policy(TFPolicy):
     def __init__(
         self,
         time_step_spec: TimeStep,
-        action_spec: Any,
+        action_spec: Spec,
         encoder: ObservationEncoder,
-        actor: Callable[[Tensor], Any],
-        **specs: Any,
+        actor: Model[Distribution],
+        **specs: Spec,
     ):
         super().__init__(time_step_spec, action_spec, clip=False, **specs)
-        self._encoder, self._actor, self._decode = encoder, actor, ActionDecoder(action_spec)
+        self.encoder, self._actor, self._decode = encoder, actor, ActionDecoder(action_spec)
 
     def serve(self, observation: Nest) -> Tensor:
         """Returns the deterministic actions for a batch of raw observations."""
-        return self._decode(self._actor(self._encoder(observation)).mode())
+        return self._decode(self._actor(self.encoder(observation)).mode())
 
-    def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any = None) -> PolicyStep:
+    def _action(
+        self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
+    ) -> PolicyStep:
         action = self.serve(time_step.observation)
         return PolicyStep(_with_outer_shape(action, time_step), policy_state, ())
 
@@ -51,9 +53,9 @@ class CollectPolicy(Policy):
     def __init__(
         self,
         time_step_spec: TimeStep,
-        action_spec: Any,
+        action_spec: Spec,
         encoder: ObservationEncoder,
-        actor: Callable[[Tensor], Any],
+        actor: Model[Distribution],
         random: RandomStream,
         correlation: float,
         acts_at_random: tf.Variable | None,
@@ -71,8 +73,10 @@ class CollectPolicy(Policy):
         self._random, self._correlation = random, correlation
         self._acts_at_random = acts_at_random
 
-    def _action(self, time_step: TimeStep, policy_state: Nest, seed: Any = None) -> PolicyStep:
-        inputs = self._encoder(time_step.observation)
+    def _action(
+        self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
+    ) -> PolicyStep:
+        inputs = self.encoder(time_step.observation)
         noise = self._random.normal([tf.shape(inputs)[0], self._decode.size])
         if self._correlation:
             carried = self._correlation * policy_state + math.sqrt(1 - self._correlation**2) * noise

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import tensorflow as tf
 
-from .maths.tensors import Tensor
+from .types import Tensor
 
 
 class RandomStream(tf.Module):

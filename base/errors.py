@@ -1,19 +1,32 @@
 """The errors that Antics reports without a traceback, each with its exit status."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 
 class AnticsError(Exception):
     """A failure whose message says all that a user needs."""
 
     exit_status = 1
+    output = ""  # What the command has to print all the same.
 
 
 class ConfigError(AnticsError):
     """Bad configuration or input: running the same command again is useless."""
 
     exit_status = 2
+
+
+class ShapeError(ConfigError, ValueError):
+    """A policy was given observations of another shape than its own."""
+
+
+class VideoError(ConfigError):
+    """An evaluation could not be filmed. `report` holds its scores all the same."""
+
+    def __init__(self, message: str, report: Mapping[str, float]):
+        super().__init__(message)
+        self.report = report
 
 
 class Interrupted(AnticsError):
@@ -29,13 +42,21 @@ def suggestion(name: str, valid: Iterable[str]) -> str:
     return f" Did you mean '{by_lower_case[nearest[0]]}'?" if nearest else ""
 
 
+def install_command(extra: str) -> str:
+    return f'In your Antics checkout, run: pip install ".[{extra}]"'
+
+
 def missing_extra(purpose: str, extra: str) -> ConfigError:
-    return ConfigError(
-        f"{purpose} needs the '{extra}' extra. In your Antics checkout, run: "
-        f'pip install ".[{extra}]"'
-    )
+    return ConfigError(f"{purpose} needs the '{extra}' extra. {install_command(extra)}")
 
 
 def first_message(error: BaseException) -> str:
     """Returns the message without the lines that gin adds for each configurable on the stack."""
     return str(error).partition("\n  In call to configurable")[0]
+
+
+def cause_line(error: BaseException) -> str:
+    """Returns the cause in one line, as a message may hold a worker's traceback."""
+    lines = first_message(error).splitlines()
+    unindented = [line for line in lines if line[:1].strip() and not line.endswith(":")]
+    return (unindented or [type(error).__name__])[-1]

@@ -1,35 +1,43 @@
 """Gin-configurable dataclasses that refuse impossible values, going by their annotations."""
 
+import contextlib
 import dataclasses
 import math
 import numbers
 import types
 import typing
 from collections import abc
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 import gin
 
 from .errors import ConfigError, suggestion
 
+_Value = TypeVar("_Value")
+
 
 @dataclasses.dataclass(frozen=True)
-class Rule:
+class Rule(Generic[_Value]):
     """A condition on a value, and the words for it."""
 
     words: str
-    holds: abc.Callable[[Any], bool]
+    holds: abc.Callable[[_Value], bool]
 
 
 MAX_ENVS = 16384  # In one batch.
 
-Count = Annotated[int, Rule("a whole number of at least 1", lambda value: value >= 1)]
-Natural = Annotated[int, Rule("a whole number of at least 0", lambda value: value >= 0)]
-Positive = Annotated[float, Rule("a number above 0", lambda value: value > 0)]
-NonNegative = Annotated[float, Rule("a number of at least 0", lambda value: value >= 0)]
-Fraction = Annotated[float, Rule("a number from 0 to 1", lambda value: 0 <= value <= 1)]
 
-_WORDS = {
+def whole_number(least: int, most: int) -> Rule[int]:
+    return Rule(f"a whole number from {least} to {most}", lambda value: least <= value <= most)
+
+
+Count = Annotated[int, Rule[int]("a whole number of at least 1", lambda value: value >= 1)]
+Natural = Annotated[int, Rule[int]("a whole number of at least 0", lambda value: value >= 0)]
+Positive = Annotated[float, Rule[float]("a number above 0", lambda value: value > 0)]
+NonNegative = Annotated[float, Rule[float]("a number of at least 0", lambda value: value >= 0)]
+Fraction = Annotated[float, Rule[float]("a number from 0 to 1", lambda value: 0 <= value <= 1)]
+
+_WORDS: dict[object, str] = {
     bool: "True or False",
     dict: "a dict",
     float: "a finite number",
@@ -65,36 +73,33 @@ class Settings:
                 ) from None
 
 
-def _checked(value: Any, kind: Any) -> Any:
+def _checked(value: object, kind: object) -> object:
     """Returns `value` as a `kind` (so 1e6 becomes an int), or raises ValueError."""
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is Annotated:
-        value = _checked(value, arguments[0])
-        fits = arguments[1].holds(value)
+        if arguments[1].holds(value := _checked(value, arguments[0])):
+            return value
     elif origin in (typing.Union, types.UnionType):
         for option in arguments:
-            try:
+            with contextlib.suppress(ValueError):
                 return _checked(value, option)
-            except ValueError:
-                continue
-        fits = False
     elif origin is Literal:
-        fits = value in arguments
+        if value in arguments:
+            return value
     elif origin is abc.Sequence:
-        if fits := isinstance(value, abc.Sequence) and not isinstance(value, str):
-            value = tuple(_checked(item, arguments[0]) for item in value)
-    elif origin in (int, float):
-        fits = isinstance(value, numbers.Real) and not isinstance(value, bool)
-        fits = fits and math.isfinite(value) and origin(value) == value
-        value = origin(value) if fits else value
-    else:
-        fits = kind is Any or not isinstance(origin, type) or isinstance(value, origin)
-    if not fits:
-        raise ValueError(value)
-    return value
+        if isinstance(value, abc.Sequence) and not isinstance(value, str):
+            return tuple(_checked(item, arguments[0]) for item in value)
+    elif origin is int or origin is float:
+        if isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value):
+            number = math.trunc(value) if origin is int else float(value)
+            if number == value:
+                return number
+    elif kind is Any or not isinstance(origin, type) or isinstance(value, origin):
+        return value
+    raise ValueError(value)
 
 
-def _words(kind: Any) -> str:
+def _words(kind: object) -> str:
     origin, arguments = typing.get_origin(kind) or kind, typing.get_args(kind)
     if origin is Annotated:
         return arguments[1].words
@@ -104,4 +109,5 @@ def _words(kind: Any) -> str:
         return "one of " + ", ".join(map(repr, arguments))
     if origin is abc.Sequence:
         return f"a list in which each item is {_words(arguments[0])}"
-    return _WORDS.get(origin) or f"a {origin.__name__}, written @Name() with parentheses"
+    name = getattr(origin, "__name__", origin)
+    return _WORDS.get(origin) or f"a {name}, written @Name() with parentheses"

@@ -4,10 +4,16 @@ import contextlib
 import ctypes
 import functools
 import gc
+import importlib.util
 import os
 import sys
 import warnings
 from collections.abc import Iterator
+
+from .errors import ConfigError
+
+# Without its requirements, which we declare ourselves, but for a pygame that it never imports.
+_INSTALL_TF_AGENTS = "pip install --no-deps tf-agents==0.18.0"
 
 
 @contextlib.contextmanager
@@ -52,7 +58,17 @@ def load_tf_agents() -> None:
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    if (
+        "keras" in sys.modules
+        and (backend := sys.modules["keras"].backend.backend()) != "tensorflow"
+    ):
+        raise ConfigError(
+            f"Keras is loaded with the backend '{backend}', and Antics needs TensorFlow's. "
+            "Set KERAS_BACKEND=tensorflow before you import keras."
+        )
+    if not importlib.util.find_spec("tf_agents"):
+        raise ConfigError(f"TF-Agents is not installed. Run: {_INSTALL_TF_AGENTS}")
     imported_too_early = "tensorflow" in sys.modules
     with warnings.catch_warnings(), _collector_paused():
         warnings.simplefilter("ignore")

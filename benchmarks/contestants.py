@@ -16,8 +16,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from antics.base import gin_text
 from antics.base.limits import available_cpus
-from antics.config import files as gin_files
+from antics.config import gin_files
 
 HERE = Path(__file__).absolute().parent
 PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
@@ -26,7 +27,7 @@ PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
 def settings_of(experiment):
     text = "\n".join(source.text for source in gin_files.read(experiment))
     settings = {}
-    for key, value in gin_files.bindings(text).items():
+    for key, value in gin_text.bindings(text).items():
         with contextlib.suppress(SyntaxError):
             value = ast.literal_eval(value)
         settings[re.sub(r"\w+\.", "", key)] = value  # "critic/Mlp.sizes" is "critic/sizes".
@@ -96,13 +97,14 @@ def bare_physics(experiment, seconds, as_in_reference):
 
 def _step_worlds(count, seconds, as_in_reference):
     from antics.envs import Env
+    from antics.envs.backends.registry import make_batch
     from antics.envs.bullet.world import pybullet
 
     if as_in_reference:  # Without our shortcuts in the search for contacts.
         reset = pybullet.resetSimulation
         pybullet.resetSimulation = lambda flags, **on: reset(**on)
         pybullet.setCollisionFilterGroupMask = pybullet.unloadPlugin = lambda *_: None
-    batch, step = Env().make_batch(count), pybullet.stepSimulation
+    batch, step = make_batch(Env(), count), pybullet.stepSimulation
     calls, spent = 0, 0.0
 
     def timed_step(client):

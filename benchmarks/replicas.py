@@ -60,7 +60,7 @@ def time_all_reduces():
                 f"all-reduce of {size} floats: {1000 * statistics.median(seconds):.2f} ms",
                 flush=True,
             )
-        joined.take_leave()
+        joined.barrier_before_exit()
         os._exit(0)
 
 

@@ -1,7 +1,5 @@
 """Flags that several commands have."""
 
-from typing import Any
-
 from absl import flags
 
 from ..base.errors import ConfigError
@@ -17,10 +15,10 @@ class _WholeNumber(flags.ArgumentParser):
         raise ValueError("it must be a whole number, such as 50000, 1e6 or 1_000_000.")
 
 
-def required(values: flags.FlagValues, name: str) -> Any:
+def required(values: flags.FlagValues, name: str) -> str:
     if not values[name].value:
         raise ConfigError(f"--{name} is required. {values[name].help}")
-    return values[name].value
+    return str(values[name].value)
 
 
 def define_root_dir(values: flags.FlagValues) -> None:

@@ -1,13 +1,16 @@
 """Usage: antics eval --root_dir=DIR [flags]
 
-Scores a trained policy, with its most likely actions.
+Scores a trained policy, with its most likely actions. The run's config.gin can import and run
+code, so use only a folder that you trust.
 """
 
 import json
+from collections.abc import Mapping
 
 from absl import flags
 
 from .. import api
+from ..base.errors import VideoError
 from . import common_flags
 
 
@@ -23,16 +26,24 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> str:
-    report = api.evaluate(
-        common_flags.required(values, "root_dir"),
-        episodes=values.episodes,
-        checkpoint=values.checkpoint,
-        env=values.env,
-        gin_params=values.gin_param,
-        seed=values.seed,
-        video=values.video,
-    )
-    if values.json:
+    try:
+        report = api.evaluate(
+            common_flags.required(values, "root_dir"),
+            episodes=values.episodes,
+            checkpoint=values.checkpoint,
+            env=values.env,
+            gin_params=values.gin_param,
+            seed=values.seed,
+            video=values.video,
+        )
+    except VideoError as error:
+        error.output = _shown(error.report, values.json)
+        raise
+    return _shown(report, values.json)
+
+
+def _shown(report: Mapping[str, float], as_json: bool) -> str:
+    if as_json:
         return json.dumps(report)
     success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
     return (

@@ -1,6 +1,7 @@
 """Usage: antics export --root_dir=DIR --format=FORMAT --output=PATH [flags]
 
-Writes the deterministic policy, with its normalizer and action bounds inside.
+Writes the deterministic policy, with its normalizer and action bounds inside. The run's
+config.gin can import and run code, so use only a folder that you trust.
 """
 
 from absl import flags

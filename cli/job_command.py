@@ -1,10 +1,9 @@
-"""Usage: antics job --image=IMAGE --root_dir=gs://... [flags] | kubectl apply -f -
+"""Usage: antics job --image=IMAGE --root_dir=gs://... [flags] | kubectl apply --server-side -f -
 
 Checks the config, and prints a Kubernetes manifest for one run or a sweep.
 """
 
 import dataclasses
-from typing import Any
 
 from absl import flags
 
@@ -24,9 +23,11 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list("seeds", [], "One run for each, such as 0,1,2.", values)
     sweep = "One run for each value: 'PPO.discount=[0.98, 0.99]', or 'gin_file=[a, b]'. Repeatable."
     flags.DEFINE_multi_string("sweep", [], sweep, values)
-    counts: dict[str, Any] = {"lower_bound": 1, "upper_bound": 1000, "flag_values": values}
-    flags.DEFINE_integer("replicas", 1, "Pods that train each run together.", **counts)
-    flags.DEFINE_integer("parallelism", None, "The most runs at a time. By default all.", **counts)
+    flags.DEFINE_integer("replicas", 1, "Pods that train each run together.", 1, 1000, values)
+    at_once = "The most runs at a time. By default all."
+    flags.DEFINE_integer("parallelism", None, at_once, 1, 1000, values)
+    deadline = "Seconds after which the Job fails, however often it was pre-empted."
+    flags.DEFINE_integer("deadline", None, deadline, 1, 2**31 - 1, values)
     flags.DEFINE_string("name", "", "Of the Job. By default it follows from the folder.", values)
     flags.DEFINE_string("cpu", "4", "For each pod.", values)
     flags.DEFINE_string("memory", "4Gi", "For each pod.", values)
@@ -46,7 +47,16 @@ def run(values: flags.FlagValues) -> str:
         if name in _SHORTHANDS and values[_SHORTHANDS[name]].present:
             raise ConfigError(f"--{_SHORTHANDS[name]} would override the sweep over {name}.")
     passed_on = "env", "steps", "seed", "init_from", "allow_config_change"
-    settings = "name", "cpu", "memory", "parallelism", "replicas", "spot", "service_account"
+    settings = (
+        "name",
+        "cpu",
+        "memory",
+        "parallelism",
+        "replicas",
+        "spot",
+        "service_account",
+        "deadline",
+    )
     job = Job(
         common_flags.required(values, "image"),
         common_flags.required(values, "root_dir"),
@@ -64,7 +74,7 @@ def run(values: flags.FlagValues) -> str:
 
 def _check(job: Job, values: flags.FlagValues) -> None:
     load_tf_agents()
-    from ..training import assembly as parts
+    from ..training import assembly
     from ..training.request import Request
 
     shared = Request(
@@ -74,4 +84,4 @@ def _check(job: Job, values: flags.FlagValues) -> None:
         request = dataclasses.replace(
             shared, gin_files=[*job.gin_files, *files], gin_params=[*job.gin_params, *params]
         )
-        parts.check(request, job.replicas)
+        assembly.check(request, job.replicas)

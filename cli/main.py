@@ -6,11 +6,13 @@ import os
 import sys
 import textwrap
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
 
 from absl import flags
 
 from ..base.errors import AnticsError, ConfigError, Interrupted, first_message, suggestion
+from ..training.signals import StopSignal
 
 COMMANDS = {
     "list": "Show the shipped experiments.",
@@ -24,6 +26,10 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
+    StopSignal.owns_process = True
+    # Only results go to standard output, whatever an env's C code prints there.
+    sys.stdout = open(os.dup(1), "w", encoding=sys.stdout.encoding)  # noqa: SIM115
+    os.dup2(2, 1)
     status = run(sys.argv[1:])
     if "tensorflow" not in sys.modules:
         sys.exit(status)
@@ -35,16 +41,21 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
+    results = sys.stdout
     try:
-        results = sys.stdout
         with contextlib.redirect_stdout(sys.stderr):  # What a user's env prints is no result.
             output = _dispatch(*arguments)
         if output:
             print(output, file=results)
         return 0
     except AnticsError as error:
+        if error.output:
+            print(error.output, file=results)
         print(f"antics: {first_message(error)}", file=sys.stderr)
         return error.exit_status
+    except MemoryError as error:
+        print(f"antics: Out of memory. {error}", file=sys.stderr)
+        return AnticsError.exit_status
     except KeyboardInterrupt:
         return Interrupted.exit_status
 
@@ -74,8 +85,8 @@ def _dispatch(name: str = "--help", *arguments: str) -> str | None:
     return command.run(values, *positional)
 
 
-def _help(command: Any, values: flags.FlagValues) -> str:
-    lines = [command.__doc__.strip(), ""]
+def _help(command: ModuleType, values: flags.FlagValues) -> str:
+    lines = [(command.__doc__ or "").strip(), ""]
     for name in values:
         flag = values[name]
         default = "" if flag.default in (None, False, []) else f" Default: {flag.default}."

@@ -2,87 +2,96 @@
 
 import contextlib
 import inspect
+import logging
 import os
+import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
 
 import gin
-from gin import config as gin_internals
-from gin import config_parser
+import numpy as np
+from gin.config_parser import BindingStatement, ImportStatement
 
+from ..base import gin_text
 from ..base.errors import ConfigError, suggestion
-from . import files as gin_files
-from .files import Reference, Source
+from ..base.gin_text import GinText
+from . import gin_state, hints, importing
+from .gin_state import MACRO, Configurable, Key
 
-_Key = tuple[str, str]  # A scope and a configurable's full name.
+_log = logging.getLogger(__name__)
+_SHORTHANDS = {"env": "Env.id", "steps": "Experiment.steps", "seed": "Experiment.seed"}
 
 
 class Config:
     """The bindings of one call of the API. Use it in `with`, which restores gin afterwards."""
 
-    _STATE = "_CONFIG", "_OPERATIVE_CONFIG", "_IMPORTS", "_SINGLETONS"
-
     def __enter__(self) -> "Config":
-        self._outer = {name: getattr(gin_internals, name).copy() for name in self._STATE}
-        self._was_locked = gin.config_is_locked()
-        self._users: dict[_Key, str] = {}  # What the user has bound, and how they wrote it.
-        gin.clear_config()
+        self._restore = contextlib.ExitStack()
+        self.inherit = self._restore.enter_context(gin_state.isolated())
+        self._users: dict[Key, str] = {}  # What the user has bound, and how they wrote it.
+        self.unknown: list[str] = []  # References that `skip_unknown` has let pass.
         if os.getcwd() not in sys.path:  # For `import my_env`, as `python -m` would have it.
             sys.path.append(os.getcwd())
         return self
 
     def __exit__(self, *_: object) -> None:
-        gin.clear_config()
-        for name, contents in self._outer.items():
-            getattr(gin_internals, name).update(contents)
-        gin_internals._set_config_is_locked(self._was_locked)
+        self._restore.close()
 
-    def inherit(self) -> None:
-        """Adds what the calling program had bound itself."""
-        gin_internals._IMPORTS.update(self._outer["_IMPORTS"])
-        for key, values in self._outer["_CONFIG"].items():
-            gin_internals._CONFIG.setdefault(key, {}).update(values)
-
-    def apply(self, sources: Iterable[Source], skip_unknown: bool = False) -> None:
+    def apply(self, sources: Iterable[GinText]) -> None:
+        sources = list(sources)
+        for source in sources:  # First, so that a name may come before what defines it.
+            _import_all(source, optional=False)
         for source in sources:
-            for statement in gin_files.statements(source):
-                where = source.origin
-                if source.text.count("\n"):
-                    where += f", line {statement.location.line_num}"
-                if isinstance(statement, config_parser.ImportStatement):
-                    _import(statement.module, where, skip_unknown)
-                elif isinstance(statement, config_parser.BindingStatement) and not skip_unknown:
+            for statement, where in _located(source):
+                if isinstance(statement, BindingStatement):
                     key, name = _check_names(statement, where)
                     if source.is_users:
                         self._users[key] = f"{name} ({where})"
             with _as_config_error(source.origin):
-                gin.parse_config(source.text, skip_unknown)
+                gin.parse_config(source.text)
 
-    def bind(self, **values: Any) -> None:
+    def apply_stored(self, source: GinText, skip_unknown: bool = False) -> None:
+        """Like `apply`, but tells of the code that a run folder's config brings in."""
+        values = gin_text.values(source.text)
+        names = [name for value in values.values() for name in gin_text.referenced_names(value)]
+        statements = gin_text.statements(source)
+        imports = [each.module for each in statements if isinstance(each, ImportStatement)]
+        owners = (key.rpartition("/")[2].rpartition(".")[0] for key in values)
+        imports += [name for name in (*names, *owners) if "." in name]
+        if not skip_unknown:
+            ids = (str(value) for key, value in values.items() if key.endswith("Env.id"))
+            imports += [env_id.rpartition(":")[0] for env_id in ids if ":" in env_id]
+        for name in dict.fromkeys(imports):
+            _log.warning("%s imports %s.", source.origin, name)
+        if not skip_unknown:
+            self.apply([source])
+            return
+        _import_all(source, optional=True)
+        with _as_config_error(source.origin):
+            self.unknown = [name for name in names if not gin_state.look_up(name)]
+            gin.parse_config(source.text, skip_unknown=True)
+
+    def bind(self, **values: object) -> None:
         """Binds the shorthands `env`, `steps` and `seed`, unless they are None."""
-        names = {"env": "Env.id", "steps": "Experiment.steps", "seed": "Experiment.seed"}
         for shorthand, value in values.items():
             if value is not None:
-                gin.bind_parameter(names[shorthand], value)
+                gin.bind_parameter(_SHORTHANDS[shorthand], value)
 
     def check_macros(self) -> None:
-        defined = [scope for scope, name in gin_internals._CONFIG if name == "gin.macro"]
-        for name in _referenced_macros():
+        defined = gin_state.defined_macros()
+        for name in gin_state.referenced_macros():
             if name not in defined:
                 raise ConfigError(f"The macro %{name} has no value.{suggestion(name, defined)}")
 
-    def check_all_used(self, unless: Callable[[str], bool] = lambda name: False) -> None:
-        """Call this once everything is built. `unless` exempts configurables by full name."""
-        used = list(gin_internals._OPERATIVE_CONFIG)
+    def check_all_used(self) -> None:
+        """Call this once everything is built."""
+        used = gin_state.used()
         for (scope, name), written in self._users.items():
             scopes = [each for each, other in used if other == name]
-            if unless(name) or any(
-                not scope or f"{each}/".startswith(f"{scope}/") for each in scopes
-            ):
+            if any(not scope or f"{each}/".startswith(f"{scope}/") for each in scopes):
                 continue
-            if name == "gin.macro":
-                if scope in _referenced_macros():
+            if name == MACRO:
+                if scope in gin_state.referenced_macros():
                     continue
                 raise ConfigError(f"{written} defines a macro that nothing uses.")
             short = name.rpartition(".")[2]
@@ -91,17 +100,20 @@ class Config:
                 raise ConfigError(
                     f"{written} has no effect: no {short} has the scope '{scope}'.{hint}"
                 )
-            raise ConfigError(f"{written} has no effect: this run uses no {short}.")
+            raise ConfigError(
+                f"{written} has no effect: this run uses no {short}.{hints.for_agent(short)}"
+            )
 
     def text(self) -> str:
         """Returns every value that has been used so far."""
-        return gin.operative_config_str(max_line_length=100)
+        return gin_state.operative_text()
 
     def differences(self, stored: str) -> dict[str, tuple[str, str]]:
         """Returns the stored and the present value of each setting that has changed."""
-        before, now = gin_files.bindings(stored), gin_files.bindings(self.text())
+        written, now = gin_text.bindings(stored), gin_text.bindings(self.text())
+        before = with_defaults(written)
         # A setting that the stored run does not know, and that nobody has bound, is a new default.
-        keys = before.keys() | (now.keys() & gin_files.bindings(gin.config_str()).keys())
+        keys = written.keys() | (now.keys() & gin_text.bindings(gin.config_str()).keys())
         pairs = {key: (before.get(key, "unset"), now.get(key, "unset")) for key in sorted(keys)}
         return {
             key: pair
@@ -110,13 +122,38 @@ class Config:
         }
 
 
-def param_sources(params: Iterable[str]) -> list[Source]:
-    return [part for text in params for part in gin_files.expand(Source(text, "--gin_param"))]
+def as_gin(value: object) -> str:
+    """Writes a Python value as gin does. A string such as "@Muon" or "%RATE" is a reference."""
+    if isinstance(value, np.ndarray | np.generic):
+        return as_gin(value.tolist())
+    if isinstance(value, dict):
+        return "{" + "".join(f"{key!r}: {as_gin(item)}, " for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        items = "".join(f"{as_gin(item)}, " for item in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items})"
+    if isinstance(value, str) and re.fullmatch(r"@[\w./]+(\(\))?|%[\w./]+", value):
+        return value
+    if text := gin_state.as_text(os.fspath(value) if isinstance(value, os.PathLike) else value):
+        return text
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return f"@{value.__module__}.{value.__qualname__}"
+    raise ConfigError(f"gin_params cannot hold {value!r}. Name its class, as in '@ClippedRatio()'.")
 
 
-def _referenced_macros() -> list[str]:
-    keys = (each.config_key for each in gin_internals.iterate_references(gin_internals._CONFIG))
-    return [scope for scope, name in keys if name == "gin.macro"]
+def with_defaults(stored: Mapping[str, str]) -> dict[str, str]:
+    """Adds the settings that a config lacks because it is older than they are."""
+    lines = []
+    for owner in {key.rpartition(".")[0] for key in stored} - {""}:
+        with contextlib.suppress(KeyError):  # A name that has become ambiguous.
+            defaults = gin_state.defaults_of(owner.rpartition("/")[2])
+            lines += [f"{owner}.{name} = {text}" for name, text in defaults.items()]
+    return gin_text.bindings("\n".join(lines)) | dict(stored)
+
+
+def _located(source: GinText) -> Iterator[tuple[object, str]]:
+    for statement in gin_text.statements(source):
+        line = f", line {statement.location.line_num}" if "\n" in source.text else ""
+        yield statement, source.origin + line
 
 
 @contextlib.contextmanager
@@ -127,48 +164,48 @@ def _as_config_error(where: str) -> Iterator[None]:
         raise ConfigError(f"{str(error).splitlines()[0]} ({where})") from None
 
 
-def _import(module: str, where: str, optional: bool) -> None:
-    try:
-        if not module.startswith("__gin__"):
-            __import__(module)
-    except ImportError as error:
-        if not optional:
-            raise ConfigError(f"Cannot import {module} ({where}): {error}.") from None
+def _import_all(source: GinText, optional: bool) -> None:
+    """Imports the modules that the text lists, and whatever it names by a full path."""
+    for statement, where in _located(source):
+        if isinstance(statement, ImportStatement) and not statement.module.startswith("__gin__"):
+            try:
+                __import__(statement.module)
+            except ImportError as error:
+                if not optional:
+                    message = f"Cannot import {statement.module} ({where}): {error}."
+                    raise ConfigError(message) from None
+        elif isinstance(statement, BindingStatement):
+            owner = [statement.selector] if statement.arg_name else []
+            for name in (*gin_text.referenced_names(statement.value), *owner):
+                with _as_config_error(where):
+                    if not gin_state.look_up(name):
+                        importing.register(name)
 
 
-def _look_up(selector: str, where: str) -> Any:
+def _look_up(selector: str, where: str) -> Configurable:
     with _as_config_error(where):
-        if configurable := gin_internals._REGISTRY.get_match(selector):
-            return configurable
-    known = [
-        name for name, _ in gin_internals._REGISTRY.items() if not name.startswith("tf_agents")
-    ]
+        if found := gin_state.look_up(selector):
+            return found
+    known = [name for name in gin_state.registered_names() if not name.startswith("tf_agents")]
     hint = suggestion(selector, [name.rpartition(".")[2] for name in known])
     raise ConfigError(
         f"Unknown name '{selector}' ({where})."
-        + (hint or " If it is yours, `import` its module first.")
+        + (hint or " Write the full path of a class or function, such as my_package.MyWrapper.")
     )
 
 
-def _check_names(statement: Any, where: str) -> tuple[_Key, str]:
+def _check_names(statement: BindingStatement, where: str) -> tuple[Key, str]:
     """Returns the binding's key, and its name as written."""
     scope, selector, argument, value, _ = statement
-    for text in _references(value):
-        _look_up(text.removeprefix("@").removesuffix("()").rpartition("/")[2], where)
+    for name in gin_text.referenced_names(value):
+        path = _look_up(name, where).name
+        if name != path and importing.needs_full_path(path):
+            raise ConfigError(f"Write @{name} in full, as @{path} ({where}).")
     scoped = f"{scope}/{selector}" if scope else selector
     if not argument:
-        return (scoped, "gin.macro"), scoped
+        return (scoped, MACRO), scoped
     configurable = _look_up(selector, where)
-    if not gin_internals._might_have_parameter(configurable.wrapper, argument):
-        known = set(inspect.signature(configurable.wrapped).parameters)
-        hint = suggestion(argument, known - set(configurable.denylist or ()))
+    if not configurable.takes(argument):
+        hint = hints.for_setting(argument, configurable.settings)
         raise ConfigError(f"{selector} has no setting '{argument}' ({where}).{hint}")
-    return (scope, configurable.selector), f"{scoped}.{argument}"
-
-
-def _references(value: Any) -> Iterator[str]:
-    if isinstance(value, Reference):
-        yield from [value.text] if value.text.startswith("@") else []
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _references(item)
+    return (scope, configurable.name), f"{scoped}.{argument}"

@@ -1,14 +1,17 @@
 """Simulators, batched. NumPy only, but for `specs` and `tf_environment`."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .env import Env
 from .wrappers import PendulumGoal, RemainingTime
 
+if TYPE_CHECKING:
+    from .tf_environment import BatchedEnvironment
+
 __all__ = ["BatchedEnvironment", "Env", "PendulumGoal", "RemainingTime"]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     if name != "BatchedEnvironment":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from .tf_environment import BatchedEnvironment  # Late, as workers must not load TensorFlow.

@@ -1,18 +1,30 @@
-"""The interface that every simulator backend implements."""
+"""The interface between the trainer and a simulator: a `Backend` makes an `EnvBatch`."""
 
 import abc
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
+import gymnasium
 import numpy as np
+from numpy.typing import ArrayLike
 
-from ..base.errors import ConfigError
+from ..base.errors import AnticsError, ConfigError
 from . import spaces
+from .env import Env
 
 # TF-Agents' step types. A LAST row holds the true final observation; the next step resets.
 FIRST, MID, LAST = 0, 1, 2
+
+# What makes a reset repeat: its seed, or the state of the env's generator before it.
+EpisodeStart = int | dict[str, object]
+# Rewards, and terminations if the env can tell, for rows of achieved and desired goals.
+GoalScores = tuple[np.ndarray, np.ndarray | None]
+
+
+class CannotReplay(AnticsError):
+    """The episodes that were under way cannot be brought back. The message says why."""
 
 
 class Steps(NamedTuple):
@@ -20,14 +32,20 @@ class Steps(NamedTuple):
 
     rows: np.ndarray  # One record per env, of `Task.row_dtype`.
     infos: dict[int, dict[str, float]]  # By env, for those whose episode has just ended.
+    starts: dict[int, EpisodeStart]  # By env, for those that were reset, if the backend can tell.
+
+
+class OpenEpisode(NamedTuple):
+    start: EpisodeStart
+    actions: np.ndarray  # All that it has been given so far.
 
 
 @dataclasses.dataclass
 class Task:
     """What all the envs of a batch have in common."""
 
-    observation_space: Any
-    action_space: Any
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
     max_episode_steps: int | None
     has_goals: bool = False
     frames_per_second: float = 30.0
@@ -35,15 +53,25 @@ class Task:
     def __post_init__(self) -> None:
         spaces.check_spaces(self.observation_space, self.action_space)
 
+    @property
+    def action_shape(self) -> tuple[int, ...]:
+        return self.action_space.shape or ()
+
+    @functools.cached_property
+    def observation_leaves(self) -> dict[str, gymnasium.Space]:
+        """The spaces of the observation's parts, by the names of their fields in a row."""
+        return dict(spaces.leaf_spaces(self.observation_space))
+
     @functools.cached_property
     def row_dtype(self) -> np.dtype:
         """A `TimeStep` as one record, so that a batch crosses processes as one block of bytes."""
-        fields: list[Any] = [("step_type", "i4"), ("reward", "f4"), ("discount", "f4")]
-        for name, leaf in spaces.leaves(self.observation_space, self.observation_space):
-            fields.append((name, spaces.leaf_dtype(leaf), leaf.shape))
-        return np.dtype(fields)
+        leaves = self.observation_leaves.items()
+        return np.dtype(
+            [("step_type", "i4", ()), ("reward", "f4", ()), ("discount", "f4", ())]
+            + [(name, spaces.leaf_dtype(leaf).str, leaf.shape or ()) for name, leaf in leaves]
+        )
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> spaces.Description:
         return {
             "observation": spaces.describe(self.observation_space),
             "action": spaces.describe_actions(self.action_space),
@@ -57,8 +85,9 @@ class EnvBatch(abc.ABC):
     size: int
 
     @abc.abstractmethod
-    def reset(self, seeds: Sequence[int]) -> Steps:
-        """Starts a new episode in every env."""
+    def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
+        """Starts a new episode in every env. Later ones go on from the env's own generator,
+        unless `seed_every_episode`."""
 
     @abc.abstractmethod
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
@@ -68,18 +97,44 @@ class EnvBatch(abc.ABC):
     def close(self) -> None:
         """Frees the simulators."""
 
+    def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
+        """Plays an episode again in each env, after a `reset`. Returns where they are then."""
+        raise CannotReplay("this backend cannot play them again")
+
     def render(self) -> np.ndarray:
         """Returns an RGB picture of the first env."""
-        raise ConfigError("This environment cannot render. Use its Gymnasium id with --env.")
+        raise ConfigError("This backend cannot render. Use the task's Gymnasium id with --env.")
 
-    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
-        """Returns rewards, and terminations (None if the env cannot tell), for other goals."""
+    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
         raise NotImplementedError
 
-    def _rows(self, first: Any, terminated: Any, truncated: Any, reward: Any) -> np.ndarray:
+    def _rows(
+        self, first: np.ndarray, terminated: np.ndarray, truncated: np.ndarray, reward: ArrayLike
+    ) -> np.ndarray:
         """Returns rows that lack only their observations."""
         rows = np.empty(self.size, self.task.row_dtype)
         rows["step_type"] = np.where(first, FIRST, MID + (terminated | truncated))
         rows["reward"] = np.where(first, 0, reward)
         rows["discount"] = first | ~terminated
         return rows
+
+
+class Backend(Protocol):
+    """One way to run envs. `backends.registry` lists them."""
+
+    has_own_threads: bool  # Then it runs in the trainer, not in worker processes.
+    runs_user_code: bool  # Then the env gets a trial before training.
+
+    def accepts(self, env: Env) -> bool: ...
+
+    def prepare(self, env: Env) -> None:
+        """Imports what defines the env, so that gin knows its names."""
+
+    def bytes_per_copy(self, env: Env) -> int:
+        """Returns the memory that one copy takes, or 0 if that is unknown."""
+
+    def for_filming(self, env: Env) -> Env:
+        """Returns the env with the arguments that `render` needs."""
+
+    def make(self, env: Env, size: int, threads: int = 1) -> EnvBatch:
+        """Makes `size` copies in this process."""

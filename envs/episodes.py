@@ -1,10 +1,14 @@
-"""Counts steps and adds up episodes, as rows go by."""
+"""Adds up episodes as rows go by, and says when to abandon some."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from ..base.state import Arrays
 from .batch import FIRST, LAST, MID, Steps
+
+_GROUPS = 8
 
 
 class Episode(NamedTuple):
@@ -37,3 +41,25 @@ class EpisodeCounter:
     def take_finished(self) -> list[Episode]:
         finished, self._finished = self._finished, []
         return finished
+
+    def snapshot(self) -> Arrays:
+        return {"lengths": self.lengths.copy(), "scores": self._scores.copy()}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        self.lengths, self._scores = arrays["lengths"].copy(), arrays["scores"].copy()
+
+
+class RestartSchedule:
+    """Seven groups of envs restart in turn, each once in `every` steps. The eighth never does.
+
+    The groups are interleaved, so that all workers pay for their resets in the same step.
+    """
+
+    def __init__(self, size: int, every: int):
+        groups = np.arange(size) % _GROUPS
+        self.spared = groups == 0
+        self._turns = np.where(self.spared, -1, every * groups // (_GROUPS - 1) % every)
+        self._every = every
+
+    def envs_at(self, step: int) -> list[int]:
+        return np.flatnonzero(self._turns == step % self._every).tolist()

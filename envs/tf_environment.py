@@ -1,19 +1,16 @@
 """The bridge from a batch of NumPy envs to TensorFlow."""
 
 import contextlib
-import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
-from ..base.errors import AnticsError
 from ..base.limits import available_cpus
 from . import specs
-from .batch import EnvBatch, Steps
+from .backends.registry import backend_for, make_batch
+from .batch import EnvBatch
 from .env import Env
-from .episodes import EpisodeCounter
-from .restarts import Restarts
+from .simulation import Simulation
 from .workers.pool import WorkerPool
 
 # isort: split
@@ -49,39 +46,23 @@ class BatchedEnvironment(TFEnvironment):
         check_for_stop: Callable[[], None] = lambda: None,
     ):
         workers = min(available_cpus() if workers is None else workers, env.count)
-        env.check_count_fits(in_workers=workers > 0)
-        self.batch: EnvBatch
-        if workers and not env.has_own_threads:
-            self.batch = WorkerPool(env, workers, worker_timeout, worker_restarts, check_for_stop)
+        batch: EnvBatch
+        if workers and not backend_for(env).has_own_threads:
+            batch = WorkerPool(env, workers, worker_timeout, worker_restarts, check_for_stop)
         else:
-            self.batch = env.make_batch(env.count, threads=max(workers, 1))
-        self.task = self.batch.task
+            batch = make_batch(env, env.count, threads=max(workers, 1))
+        self.simulation = Simulation(batch, check_for_stop)
+        self.task, self.episodes = self.simulation.task, self.simulation.episodes
         super().__init__(*specs.task_specs(self.task.describe()), batch_size=env.count)
-        self.episodes = EpisodeCounter(env.count)
-        self.seconds_stepping = 0.0
-        self._check_for_stop = check_for_stop
-        self._rows: np.ndarray | None = None
-        self._restarts: Restarts | None = None
         self._error: BaseException | None = None
-        self._float_fields = [
-            name
-            for name in self.task.row_dtype.names or ()
-            if self.task.row_dtype[name].base.kind == "f" and name != "discount"
-        ]
         self.seed(seed)
 
     def seed(self, seed: int | Sequence[int] | None) -> None:
         """Sets the seeds of the resets to come, and drops the episodes under way."""
-        self._seed_source = np.random.SeedSequence(seed)
-        self._rows = None
-
-    def restart_every(self, steps: int) -> None:
-        """Has most envs abandon their episodes that often. Only the others are then scored."""
-        self._restarts = Restarts(self.batch_size, steps)
-        self.episodes.scored = self._restarts.spared
+        self.simulation.seed(seed)
 
     def close(self) -> None:
-        self.batch.close()
+        self.simulation.batch.close()
 
     def __enter__(self) -> "BatchedEnvironment":
         return self
@@ -90,7 +71,7 @@ class BatchedEnvironment(TFEnvironment):
         self.close()
 
     def render(self) -> np.ndarray:
-        return self.batch.render()
+        return self.simulation.batch.render()
 
     @contextlib.contextmanager
     def original_errors(self) -> Iterator[None]:
@@ -104,52 +85,23 @@ class BatchedEnvironment(TFEnvironment):
         if self._error is not None:
             raise self._error
 
-    def start(self) -> None:
-        """Resets the envs now, unless episodes are under way."""
-        if self._rows is None:
-            self._reset_rows()
-
-    def _reset_rows(self) -> None:
-        children = self._seed_source.spawn(self.batch_size)
-        self._accept(self.batch.reset([int(each.generate_state(1)[0]) >> 1 for each in children]))
-
-    def _step_rows(self, actions: Any) -> None:
-        self._check_for_stop()
-        self.start()
-        restart = self._restarts.next_step() if self._restarts else ()
-        started = time.perf_counter()
-        steps = self.batch.step(actions.numpy(), restart)
-        self.seconds_stepping += time.perf_counter() - started
-        self._accept(steps)
-
-    def _accept(self, steps: Steps) -> None:
-        for name in self._float_fields:
-            if not (finite := np.isfinite(steps.rows[name])).all():
-                env = int(np.argwhere(~finite)[0, 0])
-                raise AnticsError(
-                    f"Env {env} returned a non-finite {name} at step "
-                    f"{self.episodes.lengths[env] + 1} of its episode. It was not trained on."
-                )
-        self._rows = steps.rows
-        self.episodes.add(steps)
-
     def _current_time_step(self) -> TimeStep:
         return self.unpack(self.current_packed())
 
     def _reset(self) -> TimeStep:
-        return self.unpack(self._call(self._reset_rows))
+        return self.unpack(self._call(self.simulation.reset))
 
-    def _step(self, action: Any) -> TimeStep:
+    def _step(self, action: tf.Tensor) -> TimeStep:
         return self.unpack(self.step_packed(tf.convert_to_tensor(action, self.action_spec().dtype)))
 
     # A packed time step is one uint8 tensor of [envs, bytes]. Between steps the simulators empty
     # the caches, so every tensor and op in a collection loop costs many microseconds.
 
     def current_packed(self) -> tf.Tensor:
-        return self._call(self.start)
+        return self._call(self.simulation.current)
 
     def step_packed(self, action: tf.Tensor) -> tf.Tensor:
-        return self._call(self._step_rows, action)
+        return self._call(lambda tensor: self.simulation.step(tensor.numpy()), action)
 
     def unpack(self, packed: tf.Tensor) -> TimeStep:
         """Works under XLA, and on any number of leading axes."""
@@ -162,18 +114,16 @@ class BatchedEnvironment(TFEnvironment):
             leaves.append(tf.bitcast(tf.reshape(column, [*outer, *spec.shape, *width]), spec.dtype))
         return tf.nest.pack_sequence_as(self.time_step_spec(), leaves)
 
-    def _call(self, advance: Callable[..., None], *arguments: Any) -> tf.Tensor:
-        """Runs `advance` in Python, and returns the rows that it leaves."""
+    def _call(self, advance: Callable[..., np.ndarray], *arguments: tf.Tensor) -> tf.Tensor:
+        """Runs `advance` in Python, and packs the rows that it returns."""
         shape = self.batch_size, self.task.row_dtype.itemsize
 
-        def packed_rows(*tensors: Any) -> tf.Tensor:
+        def packed_rows(*tensors: tf.Tensor) -> tf.Tensor:
             try:
-                advance(*tensors)
+                return _to_tensor(advance(*tensors).view(np.uint8).reshape(shape))
             except BaseException as error:
                 self._error = error
                 raise
-            assert self._rows is not None
-            return _to_tensor(self._rows.view(np.uint8).reshape(shape))
 
         if tf.executing_eagerly():
             return packed_rows(*arguments)

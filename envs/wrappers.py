@@ -1,6 +1,7 @@
 """Gymnasium wrappers that ship with Antics, for `Env.wrappers`."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import SupportsFloat
 
 import gymnasium
 import numpy as np
@@ -8,7 +9,21 @@ from gymnasium import spaces
 
 from ..base.errors import ConfigError
 from ..base.settings import configurable
-from .backends.gymnasium import time_limit
+from .spaces import Observation
+
+_Step = tuple[Observation, SupportsFloat, bool, bool, dict]
+
+
+def layers(env: gymnasium.Env) -> Iterator[gymnasium.Env]:
+    """Yields an env's wrappers from the outside in, and then the env itself."""
+    yield env
+    if isinstance(env, gymnasium.Wrapper):
+        yield from layers(env.env)
+
+
+def time_limit(env: gymnasium.Env) -> int | None:
+    limits = [each for each in layers(env) if isinstance(each, gymnasium.wrappers.TimeLimit)]
+    return min((each._max_episode_steps for each in limits), default=None)
 
 
 @configurable
@@ -17,28 +32,31 @@ class RemainingTime(gymnasium.Wrapper):
 
     def __init__(self, env: gymnasium.Env):
         super().__init__(env)
-        space: Any = env.observation_space
-        box = space.get("observation") if isinstance(space, spaces.Dict) else space
+        space = env.observation_space
+        parts = dict(space) if isinstance(space, spaces.Dict) else {}
+        box = parts.get("observation", space)
         limit = time_limit(env)
         if not limit or not isinstance(box, spaces.Box) or len(box.shape) != 1:
             raise ConfigError("RemainingTime needs a time limit and a vector of observations.")
         self._limit, self._elapsed = limit, 0
         longer = spaces.Box(_append(box.low, 0), _append(box.high, 1))
         self.observation_space = (
-            longer if box is space else spaces.Dict({**space, "observation": longer})
+            longer if box is space else spaces.Dict(parts | {"observation": longer})
         )
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict]:
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[Observation, dict]:
         self._elapsed = 0
-        observation, info = self.env.reset(**arguments)
+        observation, info = self.env.reset(seed=seed, options=options)
         return self._observe(observation), info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: np.ndarray) -> _Step:
         self._elapsed += 1
-        observation, *rest = self.env.step(action)
-        return self._observe(observation), *rest
+        result = self.env.step(action)
+        return self._observe(result[0]), *result[1:]
 
-    def _observe(self, observation: Any) -> Any:
+    def _observe(self, observation: Observation) -> Observation:
         if isinstance(observation, dict):
             return observation | {"observation": self._observe(observation["observation"])}
         return _append(observation, 1 - self._elapsed / self._limit)
@@ -63,16 +81,18 @@ class PendulumGoal(gymnasium.Wrapper):
             observation=env.observation_space, achieved_goal=goal, desired_goal=goal
         )
 
-    def reset(self, **arguments: Any) -> tuple[Any, dict]:
-        observation, info = self.env.reset(**arguments)
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[Observation, dict]:
+        observation, info = self.env.reset(seed=seed, options=options)
         return self._observe(observation, self._achieved(0.0)), info
 
-    def step(self, action: Any) -> Any:
+    def step(self, action: np.ndarray) -> _Step:
         achieved = self._achieved(np.clip(action[0], -2, 2))
-        observation, *rest = self.env.step(action)
-        return self._observe(observation, achieved), *rest
+        result = self.env.step(action)
+        return self._observe(result[0], achieved), *result[1:]
 
-    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: Any) -> np.ndarray:
+    def compute_reward(self, achieved: np.ndarray, desired: np.ndarray, info: dict) -> np.ndarray:
         angle, speed, _ = (achieved - desired).T
         return -(_wrap(angle) ** 2 + 0.1 * speed**2 + 0.001 * achieved[..., 2] ** 2)
 
@@ -85,5 +105,5 @@ class PendulumGoal(gymnasium.Wrapper):
         return {"observation": observation, "achieved_goal": achieved, "desired_goal": desired}
 
 
-def _wrap(angle: Any) -> Any:
+def _wrap(angle: np.ndarray) -> np.ndarray:
     return (angle + np.pi) % (2 * np.pi) - np.pi

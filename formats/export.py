@@ -1,69 +1,106 @@
 """Writes a policy, from raw observations to bounded actions, for use without Antics."""
 
 import json
+import logging
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from ..agents.policies import Policy
-from ..base.errors import ConfigError, missing_extra
+from ..agents.types import Spec
+from ..base.errors import AnticsError, ConfigError, missing_extra
 from ..base.startup import native_output_silenced
+from . import runtimes
 
 # isort: split
 import tensorflow as tf
-from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
+if TYPE_CHECKING:
+    from tf2onnx.graph import Graph, Node
+
+_log = logging.getLogger(__name__)
+_Result = TypeVar("_Result")
 Files = dict[str, bytes]  # By what follows the output's path.
+_SAMPLES = 32
 
 
 class Export:
     def __init__(self, policy: Policy):
-        spec = policy.time_step_spec.observation
-        self._leaves = dict(zip(_input_names(spec), tf.nest.flatten(spec), strict=True))
+        self._policy, self._spec = policy, policy.time_step_spec.observation
+        self._leaves = dict(zip(_input_names(self._spec), tf.nest.flatten(self._spec), strict=True))
         self._inputs = [
             tf.TensorSpec([None, *leaf.shape], leaf.dtype, name)
             for name, leaf in self._leaves.items()
         ]
-
-        def serve(*leaves: tf.Tensor) -> tf.Tensor:
-            return policy.serve(tf.nest.pack_sequence_as(spec, leaves))
-
-        traced = tf.function(serve, autograph=False).get_concrete_function(*self._inputs)
-        self._policy, self._frozen = policy, convert_variables_to_constants_v2(traced)
         self._serve = tf.function(self._named, input_signature=self._inputs, autograph=False)
 
     def _named(self, *leaves: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"action": tf.identity(tf.nest.flatten(self._frozen(*leaves))[0], "action")}
+        action = self._policy.serve(tf.nest.pack_sequence_as(self._spec, leaves))
+        return {"action": tf.identity(action, "action")}
 
-    def files(self, format: str, facts: dict[str, Any]) -> Files:
-        description = json.dumps(facts | self._description(), indent=2).encode()
+    def files(self, format: str, facts: Mapping[str, object]) -> Files:
+        """Returns them only once they have been run, and act as the policy does."""
+        description = json.dumps({**facts, **self._description()}, indent=2).encode()
         if format == "saved_model":
-            return self._in_saved_model(_files_in) | {"/assets.extra/policy.json": description}
-        model = self._in_saved_model(_to_litert) if format == "tflite" else self._onnx()
-        return {"": model, ".json": description}
+            files = self._in_saved_model(_files_in) | {"/assets.extra/policy.json": description}
+        else:
+            model = self._in_saved_model(_to_litert) if format == "tflite" else self._onnx()
+            files = {"": model, ".json": description}
+        self._check(format, files)
+        return files
 
-    def _description(self) -> dict[str, Any]:
-        random = np.random.default_rng(0)
-        sample = {
-            name: np.clip(random.normal(size=[1, *leaf.shape]), leaf.minimum, leaf.maximum).astype(
-                leaf.dtype.as_numpy_dtype
+    def _samples(self, count: int) -> dict[str, np.ndarray]:
+        """Observations like those that the policy has seen, where it is not saturated."""
+        random, samples = np.random.default_rng(0), {}
+        typical = self._policy.encoder.typical_observations(count, random)
+        for (name, leaf), values in zip(self._leaves.items(), typical, strict=True):
+            samples[name] = np.clip(values, leaf.minimum, leaf.maximum).astype(leaf.dtype.name)
+        return samples
+
+    def _check(self, format: str, files: Files) -> None:
+        inputs = self._samples(_SAMPLES)
+        try:
+            with native_output_silenced():
+                found = runtimes.run(format, files, inputs)
+        except Exception as error:  # Each runtime has errors of its own.
+            reason = " ".join(str(error).split())[:300]
+            raise ConfigError(
+                f"The {format} model does not load, so it was not written: {reason}"
+            ) from None
+        if found is None:
+            _log.warning("The model was not run, as onnxruntime is not installed.")
+            return
+        expected = self._named(*inputs.values())["action"].numpy()
+        size = np.maximum(np.abs(expected).max(axis=0), 1)
+        # Rounding can tip the choice between two options that are all but equal.
+        allowed = 1 if self._policy.action_spec.dtype.is_integer else 0
+        if (
+            found.shape != expected.shape
+            or np.sum(~(abs(found - expected) <= 1e-3 * size)) > allowed
+        ):
+            raise AnticsError(
+                f"The {format} model acts otherwise than the policy, so it was not written. "
+                "Use another format."
             )
-            for name, leaf in self._leaves.items()
-        }
+
+    def _description(self) -> dict[str, object]:
+        sample = self._samples(1)
         return {
             "inputs": {name: _batched(leaf) for name, leaf in self._leaves.items()},
             "outputs": {"action": _batched(self._policy.action_spec)},
             "sample_input": {name: value.tolist() for name, value in sample.items()},
-            "sample_output": {"action": self._serve(*sample.values())["action"].numpy().tolist()},
+            "sample_output": {"action": self._named(*sample.values())["action"].numpy().tolist()},
         }
 
-    def _in_saved_model(self, use: Callable[[Path], Any]) -> Any:
+    def _in_saved_model(self, use: Callable[[Path], _Result]) -> _Result:
+        holder = tf.Module()
+        holder.used_variables = self._serve.get_concrete_function().variables
         with tempfile.TemporaryDirectory() as folder:
-            tf.saved_model.save(tf.Module(), folder, {"serving_default": self._serve})
+            tf.saved_model.save(holder, folder, {"serving_default": self._serve})
             return use(Path(folder))
 
     def _onnx(self) -> bytes:
@@ -71,9 +108,20 @@ class Export:
             import tf2onnx
         except ImportError:
             raise missing_extra("ONNX export", "onnx") from None
+        handlers = {"Erfc": (_one_apart, ["Erf"]), "Expm1": (_one_apart, ["Exp"])}
         with native_output_silenced():
-            model, _ = tf2onnx.convert.from_function(self._serve, self._inputs, opset=17)
+            model, _ = tf2onnx.convert.from_function(
+                self._serve, self._inputs, opset=17, custom_op_handlers=handlers
+            )
         return model.SerializeToString()
+
+
+def _one_apart(graph: "Graph", node: "Node", name: str, arguments: list[str]) -> None:
+    """ONNX lacks erfc(x) = 1 - erf(x), which gelu needs, and expm1(x) = exp(x) - 1, for celu."""
+    inner = graph.make_node(arguments[-1], node.input).output[0]
+    one = graph.make_const(f"{name}_one", np.float32(1)).output[0]
+    node.type, node.domain = "Sub", ""
+    graph.replace_inputs(node, [one, inner] if arguments[-1] == "Erf" else [inner, one])
 
 
 def _files_in(folder: Path) -> Files:
@@ -88,14 +136,12 @@ def _to_litert(saved_model: Path) -> bytes:
     try:
         with native_output_silenced():
             return converter.convert()
-    except Exception as error:
-        ops = ", ".join(sorted(set(re.findall(r"'tf\.(\w+)' op", str(error)))))
-        if not ops:
-            raise
-        raise ConfigError(f"LiteRT has no built-in op for {ops}. Use another format.") from None
+    except Exception as error:  # The converter's own type is private.
+        reason = " ".join(str(error).split())[-300:]
+        raise ConfigError(f"LiteRT cannot take this policy. Use another format. {reason}") from None
 
 
-def _input_names(spec: Any, path: tuple[str, ...] = ()) -> list[str]:
+def _input_names(spec: Spec, path: tuple[str, ...] = ()) -> list[str]:
     """A Dict's keys, with "_" between nested ones and in place of what TensorFlow refuses."""
     if isinstance(spec, dict):
         names = [name for key in sorted(spec) for name in _input_names(spec[key], (*path, key))]
@@ -110,5 +156,5 @@ def _input_names(spec: Any, path: tuple[str, ...] = ()) -> list[str]:
     return names
 
 
-def _batched(spec: Any) -> dict[str, Any]:
+def _batched(spec: Spec) -> dict[str, object]:
     return {"shape": [None, *spec.shape], "dtype": spec.dtype.name}

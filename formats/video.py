@@ -2,51 +2,59 @@
 
 import contextlib
 import dataclasses
-import inspect
 import io
 import itertools
+import logging
 import math
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from ..agents.policies import Policy
+from ..base.errors import ConfigError, cause_line
 from ..envs import Env
+from ..envs.backends.registry import backend_for
 from ..envs.tf_environment import BatchedEnvironment
+from ..envs.workers.handle import WorkerError
 from ..runs.storage import write_file
 
+_log = logging.getLogger(__name__)
 _MAX_STEPS = 2000
 _MAX_FRAME_RATE = {".mp4": 31, ".gif": 21}
 
 
-def record(policy: Any, env: Env, seed: int, path: str) -> None:
-    takes_mode = isinstance(env.id, str) or "render_mode" in inspect.signature(env.id).parameters
-    mode = {"render_mode": "rgb_array"} if takes_mode and not env.has_own_threads else {}
-    if "Panda" in env.name:
-        mode["renderer"] = "Tiny"
-    one = dataclasses.replace(env, count=1, kwargs=env.kwargs | mode)
+def film(policy: Policy, env: Env, seed: int, path: str) -> None:
+    one = backend_for(env).for_filming(dataclasses.replace(env, count=1, log_info=()))
     suffix = Path(path).suffix.lower()
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # Or pygame looks for a display.
-    with BatchedEnvironment(one, workers=1, seed=seed) as environment:
-        stride = math.ceil(environment.task.frames_per_second / _MAX_FRAME_RATE[suffix])
-        frames = _frames(policy, environment, stride)
-        encode = _gif if suffix == ".gif" else _mp4
-        write_file(path, encode(frames, environment.task.frames_per_second / stride))
+    try:
+        with BatchedEnvironment(one, workers=1, seed=seed, worker_restarts=0) as environment:
+            stride = math.ceil(environment.task.frames_per_second / _MAX_FRAME_RATE[suffix])
+            frames = _frames(policy, environment, stride)
+            encode = _gif if suffix == ".gif" else _mp4
+            write_file(path, encode(frames, environment.task.frames_per_second / stride))
+    except WorkerError as error:
+        raise ConfigError(
+            f"{env.name} could not draw with render_mode='rgb_array' ({cause_line(error)}). "
+            "If it needs OpenGL and there is no display, run under xvfb-run, or for MuJoCo "
+            "install OSMesa and set MUJOCO_GL=osmesa."
+        ) from None
 
 
-def _frames(policy: Any, environment: BatchedEnvironment, stride: int) -> Iterator[np.ndarray]:
+def _frames(policy: Policy, environment: BatchedEnvironment, stride: int) -> Iterator[np.ndarray]:
     serve = tf.function(policy.serve, autograph=False)
-    time_step = environment.reset()
+    time_step, is_black = environment.reset(), True
     for step in range(_MAX_STEPS):
         if step % stride == 0:
-            yield environment.render()
+            yield (frame := environment.render())
+            is_black = is_black and not frame.any()
         if time_step.is_last():
-            return
+            break
         time_step = environment.step(serve(time_step.observation))
+    if is_black:
+        _log.warning("Every frame of --video is black. Check the env's render(), and its driver.")
 
 
 def _gif(frames: Iterator[np.ndarray], rate: float) -> bytes:

@@ -4,8 +4,8 @@ import os
 import re
 
 from ..base.errors import ConfigError
-from ..config import files as gin_files
-from ..config.files import Source
+from ..base.gin_text import GinText
+from ..config import gin_files
 from ..runs.storage import BUCKET_PREFIX
 from .sweeps import short_hash
 
@@ -35,11 +35,11 @@ class JobFiles:
         return f"{MOUNT}/{name}"
 
     def inline(self, gin_param: str) -> str:
-        sources = gin_files.expand(Source(gin_param, "--gin_param"))
+        sources = gin_files.expand(GinText(gin_param, "--gin_param"))
         return _joined(sources) if len(sources) > 1 else gin_param
 
 
-def _joined(sources: list[Source]) -> str:
+def _joined(sources: list[GinText]) -> str:
     """Shipped files stay includes, so that their settings do not count as the user's."""
     parts = []
     for before, source in zip([None, *sources], sources, strict=False):

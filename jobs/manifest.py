@@ -13,7 +13,8 @@ from ..runs.storage import BUCKET_PREFIX
 from .files import MOUNT, JobFiles
 from .sweeps import Variant, short_hash
 
-Object = dict[str, Any]
+Object = dict[str, Any]  # JSON, which has no narrower type.
+_MAX_OBJECT_BYTES = 1_400_000  # etcd takes 1.5 MiB.
 _PORT = 2222
 _RETRIES = 3
 _INDEX = "JOB_COMPLETION_INDEX"
@@ -44,6 +45,7 @@ class Job:
     replicas: int
     spot: bool
     service_account: str
+    deadline: int | None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(
@@ -88,6 +90,11 @@ class Job:
         for name, all_arguments in by_name.items():
             objects += self._network(name) if self.replicas > 1 else []
             objects.append(self._job(name, self._pod(name, all_arguments, config_map or None)))
+        if (
+            max(len(json.dumps(each, ensure_ascii=False).encode()) for each in objects)
+            > _MAX_OBJECT_BYTES
+        ):
+            raise ConfigError("The bindings are too long for Kubernetes. Put them in a bucket.")
         return yaml.dump_all(objects, Dumper=_Dumper, sort_keys=False, width=1 << 20).rstrip()
 
     def _flags_of(self, variant: Variant, files: JobFiles) -> list[str]:
@@ -102,7 +109,7 @@ class Job:
         suffix = f"-{short_hash('/'.join(variant.folders))}" if len(self.variants) > 1 else ""
         return self.name + suffix
 
-    def _object(self, version: str, kind: str, name: str, **fields: Any) -> Object:
+    def _object(self, version: str, kind: str, name: str, **fields: object) -> Object:
         labels = {"app.kubernetes.io/name": "antics", "app.kubernetes.io/instance": self.name}
         metadata = {"name": name, "labels": labels}
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **fields}
@@ -127,6 +134,7 @@ class Job:
             _on_exit(Interrupted.exit_status, "Ignore"),
             _on_exit(ConfigError.exit_status, on_bad_config),
         ]
+        spec |= {"activeDeadlineSeconds": self.deadline} if self.deadline else {}
         spec |= {"podFailurePolicy": {"rules": rules}, "template": {"spec": pod}}
         return self._object("batch/v1", "Job", name, spec=spec)
 
@@ -212,7 +220,7 @@ def _literal(argument: str) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
+    def ignore_aliases(self, data: object) -> bool:
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:

@@ -5,12 +5,11 @@ import hashlib
 import itertools
 import re
 from collections.abc import Sequence
-from typing import Any
 
 from gin import config_parser
 
+from ..base import gin_text
 from ..base.errors import ConfigError
-from ..config import files as gin_files
 
 GIN_FILE = "gin_file"
 _MAX_RUNS = 1000
@@ -36,11 +35,12 @@ def expand(sweeps: Sequence[str], seeds: Sequence[int]) -> list[Variant]:
     if len(axes) < len(sweeps) or len(set(seeds)) < len(seeds):
         raise ConfigError("A swept name, or a seed, is given twice.")
     variants = []
-    grid: list[Sequence[Any]] = [*axes.values(), seeds or (None,)]
-    for *values, seed in itertools.product(*grid):
+    each_seed: Sequence[int | None] = seeds or [None]
+    grid = ((values, seed) for values in itertools.product(*axes.values()) for seed in each_seed)
+    for values, seed in grid:
         chosen = dict(zip(axes, values, strict=True))
         folders = [_folder(name, value) for name, value in chosen.items()]
-        files = (chosen.pop(GIN_FILE),) if GIN_FILE in chosen else ()
+        files = (str(chosen.pop(GIN_FILE)),) if GIN_FILE in chosen else ()
         params = tuple(f"{name} = {value!r}" for name, value in chosen.items())
         folders += [] if seed is None else [f"seed_{seed}"]
         variants.append(Variant(tuple(folders), files, params, seed))
@@ -49,11 +49,11 @@ def expand(sweeps: Sequence[str], seeds: Sequence[int]) -> list[Variant]:
     return variants
 
 
-def _parse(sweep: str) -> tuple[str, list[Any]]:
+def _parse(sweep: str) -> tuple[str, list[object]]:
     name, _, text = (part.strip() for part in sweep.partition("="))
     if name == GIN_FILE and not re.search("['\"]", text):  # File names may go without quotes.
         text = repr([file.strip() for file in text.strip("[]").split(",")])
-    parsed = list(gin_files.statements(gin_files.Source(f"{name} = {text}", "--sweep")))
+    parsed = list(gin_text.statements(gin_text.GinText(f"{name} = {text}", "--sweep")))
     is_binding = len(parsed) == 1 and isinstance(parsed[0], config_parser.BindingStatement)
     values = parsed[0].value if is_binding else None
     if not isinstance(values, list) or not values:
@@ -67,7 +67,7 @@ def _parse(sweep: str) -> tuple[str, list[Any]]:
     return name, values
 
 
-def _folder(name: str, value: Any) -> str:
+def _folder(name: str, value: object) -> str:
     """A name that does not depend on the other values, so that a sweep can grow."""
     text = f"{name}={value if isinstance(value, str) else repr(value)}"
     plain = re.sub(r"[^A-Za-z0-9_.=+-]+", "_", text)[:80]

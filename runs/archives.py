@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from ..base.errors import AnticsError
+from ..base.state import Arrays
 
-Arrays = dict[str, np.ndarray]
+Record = dict[str, Any]  # JSON, which has no narrower type.
 _RECORD = "record.json"
 _DIGEST_BYTES = 64
 
@@ -20,7 +21,7 @@ class Damaged(AnticsError):
     """A stored blob is not what was written."""
 
 
-def pack(arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> bytes:
+def pack(arrays: Mapping[str, np.ndarray], record: Record) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(_RECORD, json.dumps(record))
@@ -32,8 +33,8 @@ def pack(arrays: Mapping[str, np.ndarray], record: Mapping[str, Any]) -> bytes:
     return body + _digest(body)
 
 
-def unpack(data: bytes) -> tuple[Arrays, dict[str, Any]]:
-    if data[-_DIGEST_BYTES:] != _digest(data[:-_DIGEST_BYTES]):
+def unpack(data: bytes) -> tuple[Arrays, Record]:
+    if data[-_DIGEST_BYTES:] != _digest(memoryview(data)[:-_DIGEST_BYTES]):
         raise Damaged("its checksum does not match")
     try:
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
@@ -43,5 +44,5 @@ def unpack(data: bytes) -> tuple[Arrays, dict[str, Any]]:
         raise Damaged(f"it is no archive of ours: {error}") from None
 
 
-def _digest(body: bytes) -> bytes:
+def _digest(body: bytes | memoryview) -> bytes:
     return hashlib.sha256(body).hexdigest().encode()

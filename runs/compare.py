@@ -4,13 +4,12 @@ import dataclasses
 import os
 import posixpath
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 
 from ..base.errors import ConfigError
-from ..config import files as gin_files
-from . import checkpoints
+from . import checkpoints, migrations
+from .archives import Record
 from .events import read_scalars
 from .folder import FAILURE, RESULT, RUN, RunFolder
 from .storage import open_storage
@@ -35,17 +34,24 @@ class Run:
             folder = RunFolder(root)
             settings = {
                 key: value
-                for key, value in gin_files.bindings(folder.config or "").items()
+                for key, value in migrations.comparable_settings(folder.settings).items()
                 if key != "Experiment.seed" and not key.startswith("Machine.")
             }
             result, failure = folder.read_json(RESULT), folder.read_json(FAILURE)
         except ConfigError as error:
             return cls(root, "failed", error=str(error))
-        if result:
-            numbers = result["env_steps"], result["seconds"], result["evaluation"]["return_mean"]
-            return cls(root, "finished", settings, *numbers, folder=folder)
+        match result:
+            case {
+                "env_steps": int(steps),
+                "seconds": int(seconds) | float(seconds),
+                "evaluation": {"return_mean": int(score) | float(score)},
+            }:
+                return cls(root, "finished", settings, steps, seconds, score, folder=folder)
+            case dict():
+                failure = {"error": f"{root}/{RESULT} was not written by Antics."}
         steps = max(checkpoints.stored_steps(folder.storage), default=0)
-        status, reason = ("failed", failure["error"]) if failure else ("unfinished", None)
+        reason = str(failure.get("error") or failure) if failure else None
+        status = "failed" if failure else "unfinished"
         return cls(root, status, settings, steps, error=reason, folder=folder)
 
     def curve(self, phase: str) -> np.ndarray:
@@ -66,7 +72,7 @@ class Group:
     def finished(self) -> list[Run]:
         return [run for run in self.runs if run.status == "finished"]
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self) -> Record:
         def mean(field: str) -> float | None:
             values = [getattr(run, field) for run in self.finished]
             return float(np.mean(values)) if values else None
@@ -77,14 +83,14 @@ class Group:
             "settings": self.settings,
             "seeds": len(self.finished),
             "return_mean": mean("score"),
-            "return_interval": bootstrap_interval([run.score for run in self.finished]),
+            "return_interval": bootstrap_interval([run.score or 0 for run in self.finished]),
             "env_steps": mean("env_steps"),
             "seconds": mean("seconds"),
             "runs": [{field: getattr(run, field) for field in fields} for run in self.runs],
         }
 
 
-def bootstrap_interval(scores: Sequence[Any]) -> list[float] | None:
+def bootstrap_interval(scores: Sequence[float]) -> list[float] | None:
     """The central 95% of the means of resampled seeds."""
     if len(scores) < 2:
         return None
@@ -100,7 +106,7 @@ def find_groups(folders: Iterable[str | os.PathLike[str]]) -> list[Group]:
         if not found:
             raise ConfigError(f"There is no run in or below {storage.root}.")
         roots |= dict.fromkeys(posixpath.dirname(f"{storage.root}/{name}") for name in found)
-    by_settings: dict[Any, list[Run]] = {}
+    by_settings: dict[object, list[Run]] = {}
     for run in map(Run.read, roots):
         by_settings.setdefault(frozenset(run.settings.items()) or run.root, []).append(run)
     differing = _differing([runs[0].settings for runs in by_settings.values()])
@@ -135,7 +141,7 @@ def _name(roots: list[str], all_roots: list[str]) -> str:
     return ", ".join(posixpath.relpath(f"/{root}", shared) for root in roots)
 
 
-def table(summaries: list[dict[str, Any]]) -> str:
+def table(summaries: list[Record]) -> str:
     keys = sorted({key for summary in summaries for key in summary["settings"]})
     rows = [["runs", *keys, "seeds", "return", "95% interval", "steps", "seconds"]]
     notes = []

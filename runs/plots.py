@@ -2,9 +2,9 @@
 
 import io
 from pathlib import PurePosixPath
-from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -36,7 +36,7 @@ def draw(groups: list[Group], path: str) -> None:
     write_file(path, buffer.getvalue())
 
 
-def _draw_group(panel: Any, group: Group, column: int, color: str) -> None:
+def _draw_group(panel: Axes, group: Group, column: int, color: str) -> None:
     # A leading space keeps a name with "_" in the legend, and the backslash keeps "$" text.
     panel.plot([], [], color=color, label=" " + group.name.replace("$", r"\$"))
     finished = []

@@ -1,7 +1,6 @@
 """One run on several machines, over TensorFlow's collective ops, as `TF_CONFIG` describes it."""
 
 import contextlib
-import dataclasses
 import faulthandler
 import json
 import logging
@@ -11,7 +10,6 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -19,8 +17,7 @@ from tensorflow.python.eager import context
 
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, ConfigError, Interrupted
-from ..runs import archives
-from ..runs.checkpoints import Checkpoint, Progress
+from ..runs.checkpoints import Checkpoint
 from .experiment import Machine
 from .signals import StopSignal
 
@@ -36,9 +33,10 @@ _GROUP_KEY = 7001  # Clear of the strategy's own keys, which count from 1.
 
 
 class Cluster(Replicas):
-    def __init__(self, count: int, index: int, timeout: float):
-        self.count, self.index, self._timeout = count, index, timeout
-        self._instance_keys: dict[Any, int] = {}
+    def __init__(self, addresses: list[_Address], index: int, timeout: float):
+        self.count, self.index, self._timeout = len(addresses), index, timeout
+        self._peers = addresses[:index] + addresses[index + 1 :]
+        self._instance_keys: dict[object, int] = {}
         self._deadline = math.inf
         # The op's own time-out leaves a sleeping thread behind for each call, until none are left.
         threading.Thread(target=self._abort_when_late, name="replicas", daemon=True).start()
@@ -46,6 +44,7 @@ class Cluster(Replicas):
     def _abort_when_late(self) -> None:
         while time.monotonic() < self._deadline:
             time.sleep(0.5)
+        # TensorFlow has no public way to do this.
         context.context().abort_collective_ops(tf.errors.DEADLINE_EXCEEDED, "A replica is silent.")
 
     @contextlib.contextmanager
@@ -57,7 +56,7 @@ class Cluster(Replicas):
         finally:
             self._deadline = outer
 
-    def sum(self, tensor: Any) -> Any:
+    def sum(self, tensor: tf.Tensor) -> tf.Tensor:
         tensor = tf.convert_to_tensor(tensor)
         # A key is good for one shape. Calls from Python come one after another and can share
         # one; each op in a graph has its own, numbered in the order of tracing.
@@ -74,7 +73,7 @@ class Cluster(Replicas):
                 final_op="Id",
             )
 
-    def take_leave(self) -> None:
+    def barrier_before_exit(self) -> None:
         # A replica can finish a sum while another still has to fetch from it. Once this one is
         # over, or has failed because a replica has left, all have finished the one before.
         with contextlib.suppress(tf.errors.OpError):
@@ -87,9 +86,10 @@ class Cluster(Replicas):
         return self.sum(words).numpy().tobytes()[:size]
 
     def explain(self, error: Exception) -> Exception:
-        # TensorFlow gives no one type to a lost peer, but names the collective in the rest.
-        in_collective = isinstance(error, tf.errors.OpError) and "ollective" in error.message
-        if isinstance(error, _LOST_PEER) or in_collective:
+        # TensorFlow gives no one type to a lost peer, so for the others we look.
+        if isinstance(error, _LOST_PEER) or (
+            isinstance(error, tf.errors.OpError) and not all(map(_listens, self._peers))
+        ):
             return Interrupted("Lost contact with another replica. Start them all again to resume.")
         return error
 
@@ -101,7 +101,7 @@ def joined(machine: Machine, stop: StopSignal) -> Iterator[Replicas]:
         yield Replicas()
         return
     _log.info("Replica %d of %d waits for the others.", index, len(addresses))
-    cluster = Cluster(len(addresses), index, machine.replica_timeout)
+    cluster = Cluster(addresses, index, machine.replica_timeout)
     _wait_until_all_listen(addresses, index, machine.replica_start_timeout, stop)
     try:
         # The constructor waits with the GIL held, so only this watchdog can end it.
@@ -127,13 +127,8 @@ def share_checkpoint(replicas: Replicas, checkpoint: Checkpoint | None) -> Check
     """Gives every replica the one that the chief has read."""
     if replicas.count == 1:
         return checkpoint
-    data = b""
-    if checkpoint:
-        data = archives.pack(checkpoint.arrays, dataclasses.asdict(checkpoint.progress))
-    if not (data := replicas.from_chief(data)):
-        return None
-    arrays, record = archives.unpack(data)
-    return Checkpoint(arrays, Progress(**record))
+    data = replicas.from_chief(checkpoint.pack() if checkpoint else b"")
+    return Checkpoint.unpack(data, "The first replica's checkpoint") if data else None
 
 
 def _place_in_cluster(tf_config: str) -> tuple[list[_Address], int]:

@@ -2,19 +2,23 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from ..agents import Agent
+from ..agents.randomness import RandomStream
 from ..base.errors import ConfigError
-from ..envs import Env
+from ..envs import Env, trial
+from ..envs.backends.registry import backend_for
 from ..envs.episodes import Episode
+from ..envs.spaces import Description
+from ..envs.tf_environment import BatchedEnvironment
 from .experiment import Evaluation, Machine
-from .reporting.totals import Tally
+from .reporting.totals import EpisodeTotals
 from .sources.driver import Driver
 
 _STREAM = 1  # Of seeds. Training has 0.
+_NOISE_STREAM = 2  # Collecting has 0, and updates have 1.
 _HORIZON = 250
 
 
@@ -25,7 +29,7 @@ class Evaluator:
         self,
         agent: Agent,
         env: Env,
-        specs: dict[str, Any],
+        specs: Description,
         settings: Evaluation,
         machine: Machine,
         seed: int,
@@ -39,32 +43,47 @@ class Evaluator:
         count = env.count if settings.steps else max(1, min(env.count, self._episodes))
         self._agent, self._described = agent, dataclasses.replace(env, count=count)
         self._specs, self._machine, self._check_for_stop = specs, machine, check_for_stop
-        self._is_open = False
+        self._noise = RandomStream(seed, replicas.index, _NOISE_STREAM)
+        self._is_open = self._owns_env = False
 
-    def open(self) -> None:
-        """Starts the envs and checks their spaces. The first `run` does, if nothing has."""
-        if self._is_open:
-            return
-        self.env = self._machine.open(self._described, self._seed, self._check_for_stop)
-        self._is_open = True
+    def open(self, seed_every_episode: bool | None = None) -> None:
+        """Starts the envs and checks them. The first `run` does, if nothing has.
+
+        `seed_every_episode` is what a trial of the same env has found, and saves another.
+        """
+        self.borrow(self._machine.open(self._described, self._seed, self._check_for_stop))
+        self._owns_env = True
         check_same_spaces(self._specs, self.env.task.describe(), self._described.name)
-        policy = self._agent.policy if self._settings.deterministic else self._agent.collect_policy
-        self.driver = Driver(self.env, policy, _HORIZON, record=False)
+        if seed_every_episode is not None:
+            self.env.simulation.seed_every_episode = seed_every_episode
+            self.env.simulation.current()
+        elif backend_for(self._described).runs_user_code:
+            trial.try_out(self.env.simulation)
 
-    def run(self) -> Tally:
-        self.open()
+    def borrow(self, env: BatchedEnvironment) -> None:
+        """Evaluates on envs that another opens and closes. Each run drops their episodes."""
+        self.env, self._is_open = env, True
+        policy = self._agent.policy
+        if not self._settings.deterministic:
+            policy = self._agent.sampling_policy(self._noise)
+        self.driver = Driver(env, policy, _HORIZON, record=False)
+
+    def run(self) -> EpisodeTotals:
+        if not self._is_open:
+            self.open()
+        self._noise.counter.assign(0)
         self.env.seed(self._seed)
+        self.env.simulation.restart_every(None)
         self.env.episodes.take_finished()
         if self._settings.steps:
-            return Tally.of(self._info_keys, self._steps, self._run_steps())
+            return EpisodeTotals.of(self._info_keys, self._steps, self._run_steps())
         episodes = self._run_episodes()
-        return Tally.of(self._info_keys, sum(each.length for each in episodes), episodes)
+        return EpisodeTotals.of(self._info_keys, sum(each.length for each in episodes), episodes)
 
     def _run_episodes(self) -> list[Episode]:
         # Each env has a quota. Taking the first to finish would favour short episodes.
-        wanted = np.bincount(
-            np.arange(self._episodes) % self.env.batch_size, minlength=self.env.batch_size
-        )
+        each, rest = divmod(self._episodes, self.env.batch_size)
+        wanted = each + (np.arange(self.env.batch_size) < rest)
         episodes = []
         while wanted.any():
             self.driver.run(max_episodes=int(wanted.sum()))
@@ -92,11 +111,11 @@ class Evaluator:
         )
 
     def close(self) -> None:
-        if self._is_open:
+        if self._owns_env:
             self.env.close()
 
 
-def check_same_spaces(expected: dict[str, Any], found: dict[str, Any], env_name: str) -> None:
+def check_same_spaces(expected: Description, found: Description, env_name: str) -> None:
     for part in ("observation", "action"):
         if _layout(expected[part]) != _layout(found[part]):
             raise ConfigError(
@@ -105,7 +124,7 @@ def check_same_spaces(expected: dict[str, Any], found: dict[str, Any], env_name:
             )
 
 
-def _layout(space: dict[str, Any]) -> str:
+def _layout(space: Description) -> str:
     if "dict" in space:
         return (
             "{" + ", ".join(f"{key}: {_layout(part)}" for key, part in space["dict"].items()) + "}"

@@ -3,22 +3,34 @@
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from .. import agents
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
-from ..base.settings import Count, Natural, Positive, Rule, Settings, configurable
+from ..base.settings import (
+    Count,
+    Natural,
+    NonNegative,
+    Positive,
+    Settings,
+    configurable,
+    whole_number,
+)
 from ..envs import Env
+from ..envs.spaces import Description
 from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
-from .sources.rollouts import Collector, Rollouts
+from .sources import episodes  # noqa: F401 (registers its gin name)
+from .sources.rollouts import Rollouts
+from .sources.source import Collector
 
 # isort: split
 import tensorflow as tf
 
 _log = logging.getLogger(__name__)
-_Threads = Annotated[int, Rule("a whole number from 1 to 1024", lambda value: 1 <= value <= 1024)]
+_Threads = Annotated[int, whole_number(1, 1024)]
+_Episodes = Annotated[int, whole_number(1, 10_000_000)]
 
 
 @configurable
@@ -31,6 +43,7 @@ class Experiment(Settings):
         seed: None chooses one, which the stored config then holds.
         stop_at_score: Ends the run early, at an evaluation with this mean return.
         log_every: The fewest steps between two updates that are logged and summarized.
+        callbacks: Such as `[@MyCallback()]`.
     """
 
     agent: Callable = agents.PPO
@@ -39,8 +52,9 @@ class Experiment(Settings):
     seed: Natural | None = None
     stop_at_score: float | None = None
     log_every: Natural = 0
+    callbacks: Sequence[object] = ()
 
-    def make_agent(self, specs: dict[str, Any], replicas: Replicas | None = None) -> agents.Agent:
+    def make_agent(self, specs: Description, replicas: Replicas | None = None) -> agents.Agent:
         _require_subclass("Experiment.agent", self.agent, agents.Agent, "@PPO")
         return self.agent(*task_specs(specs), seed=self.seed or 0, replicas=replicas or Replicas())
 
@@ -49,7 +63,7 @@ class Experiment(Settings):
         return self.collector()
 
 
-def _require_subclass(setting: str, value: Any, base: type, example: str) -> None:
+def _require_subclass(setting: str, value: object, base: type, example: str) -> None:
     if not (isinstance(value, type) and issubclass(value, base)):
         name = getattr(value, "__name__", value)
         raise ConfigError(
@@ -69,14 +83,22 @@ class Evaluation(Settings):
         deterministic: Whether to take the most likely action, not a sample.
         env: Another environment to evaluate on, as `@eval/Env()`.
         max_episode_steps: Where to give up on an env that has no time limit.
+        on_training_env: Evaluates on the envs that train, for an env that can exist only once.
+            Training then starts fresh episodes after each evaluation.
     """
 
     every: Count = 100_000
-    episodes: Count = 10
+    episodes: _Episodes = 10
     steps: Count | None = None
     deterministic: bool = True
     env: Env | None = None
     max_episode_steps: Count = 20_000
+    on_training_env: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.env and self.on_training_env:
+            raise ConfigError("Set Evaluation.env or Evaluation.on_training_env, not both.")
 
 
 @configurable
@@ -95,6 +117,7 @@ class Machine(Settings):
         outage_seconds: For how long a failing bucket is retried.
         replica_timeout: Seconds after which a silent replica counts as lost.
         replica_start_timeout: Seconds to wait for all replicas to start.
+        replay_seconds: The longest that a resume may spend on playing open episodes again.
     """
 
     workers: Natural | None = None
@@ -106,6 +129,7 @@ class Machine(Settings):
     outage_seconds: Positive = 900.0
     replica_timeout: Positive = 300.0
     replica_start_timeout: Positive = 600.0
+    replay_seconds: NonNegative = 60.0
 
     def limit_threads(self) -> None:
         # Spare threads spin while they wait, on the cores that the workers need.
@@ -118,7 +142,7 @@ class Machine(Settings):
     def open(
         self, env: Env, seed: Sequence[int], check_for_stop: Callable[[], None] = lambda: None
     ) -> BatchedEnvironment:
-        return BatchedEnvironment(
+        opened = BatchedEnvironment(
             env,
             workers=self.workers,
             seed=seed,
@@ -126,3 +150,6 @@ class Machine(Settings):
             worker_restarts=self.worker_restarts,
             check_for_stop=check_for_stop,
         )
+        # A worker that is silent for longer would count as hung.
+        opened.simulation.max_replay_seconds = min(self.replay_seconds, self.worker_timeout / 2)
+        return opened

@@ -9,18 +9,20 @@ import gin
 from ..agents.networks.inputs import flat_size
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
-from ..config.bindings import Config, param_sources
-from ..config.files import Source
+from ..base.gin_text import GinText
+from ..config import gin_files
+from ..config.bindings import Config
 from ..envs import Env
+from ..envs.backends.registry import make_batch
 from ..envs.specs import task_specs
-from ..formats.sb3 import weights as sb3_weights
+from ..formats.sb3 import spaces, weights
 from ..formats.sb3.files import Model, VecNormalize, refusing
 from ..formats.sb3.settings import Translation
 from ..runs.checkpoints import Progress
 from ..runs.folder import RunFolder
 from ..runs.writer import RunWriter
-from .assembly import Parts
-from .request import Plan, choose_seed
+from .assembly import Components
+from .request import Plan, bind_seed
 
 _log = logging.getLogger(__name__)
 
@@ -38,11 +40,12 @@ def import_sb3(
         with refusing(origin, "a Stable-Baselines3 model"):
             settings = Translation(model, normalizer)
             _warn(model, normalizer, settings)
-            inputs = sb3_weights.input_size(model) if model.tensors else None
+            inputs = weights.input_size(model) if model.tensors else None
         lines = [f"{name} = {value}" for name, value in settings.bindings.items()]
-        config.apply([Source("\n".join(lines), origin, is_users=False)])
-        config.apply(param_sources(gin_params))
-        config.bind(env=env, seed=choose_seed(None))
+        config.apply([GinText("\n".join(lines), origin, is_users=False)])
+        config.apply(gin_files.from_params(gin_params))
+        config.bind(env=env)
+        bind_seed(config, None, Replicas())
         if inputs == _observation_size() + 1:
             _log.warning("The model takes one more input, so RemainingTime wraps the env.")
             wrappers = gin.get_bindings("Env", resolve_references=False).get("wrappers", ())
@@ -50,21 +53,22 @@ def import_sb3(
                 f"Env.wrappers = [{', '.join([*map(repr, wrappers), '@RemainingTime'])}]"
             )
         plan = Plan.from_gin()
-        parts = Parts.build(plan, config, Replicas(), cleanup)
-        if model.tensors:
-            with refusing(origin, "a Stable-Baselines3 model"):
-                arrays = sb3_weights.model_arrays(model, normalizer, parts.agent)
-            parts.agent.restore(parts.agent.snapshot() | arrays)
-            parts.agent.after_warm_start()
+        components = Components.build(plan, config, Replicas(), cleanup)
+        agent, progress = components.agent, Progress(is_warm_start=True)
+        with refusing(origin, "a Stable-Baselines3 model"):
+            arrays = weights.model_arrays(model, normalizer, agent) if model.tensors else {}
+            spaces.check_same(model, components.env.task)
+        agent.restore(agent.snapshot() | arrays)
+        agent.after_warm_start()
         writer = cleanup.enter_context(contextlib.closing(RunWriter(run, 1)))
-        writer.begin(parts.info(plan, config), config.text(), Progress())
-        if model.tensors:
-            writer.save(parts.agent.snapshot(), Progress())
+        writer.begin(components.info(plan, config), config.text(), progress)
+        if arrays:
+            writer.save(agent.snapshot(), progress)
         writer.wait_until_stored()
 
 
 def _observation_size() -> int:
-    with contextlib.closing(Env().make_batch(1)) as batch:
+    with contextlib.closing(make_batch(Env(), 1)) as batch:
         observation = task_specs(batch.task.describe())[0].observation
     if isinstance(observation, tuple):
         raise ConfigError("The env has Tuple observations, which no such model takes.")

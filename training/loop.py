@@ -1,145 +1,147 @@
 """The train loop of every agent. Its phases follow from the counters, so a resume needs no more."""
 
+import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 from tf_agents.trajectories import Trajectory
 
-from ..agents import Agent
 from ..base.errors import AnticsError, Interrupted
 from ..base.startup import release_freed_memory
-from ..envs.tf_environment import BatchedEnvironment
-from ..runs.checkpoints import Progress
-from .checkpointing import Saver
-from .evaluation import Evaluator
-from .experiment import Evaluation, Experiment
+from .assembly import Components
+from .callbacks import Run
 from .reporting.reporter import Reporter
-from .reporting.totals import Tally
+from .reporting.totals import EpisodeTotals
+from .request import Plan
 from .signals import StopSignal
-from .sources.rollouts import Collector
+
+_SECONDS_FOR_AN_ENV_TO_STOP = 4.0
 
 
 @dataclasses.dataclass
 class TrainLoop:
-    experiment: Experiment
-    evaluation: Evaluation
-    agent: Agent
-    env: BatchedEnvironment
-    info_keys: Sequence[str]
-    collector: Collector
-    evaluator: Evaluator
-    progress: Progress
-    saver: Saver
+    run: Run
+    plan: Plan
+    components: Components
     reporter: Reporter
+    callbacks: Mapping[str, object]  # By name, in the order in which they are called.
+    saving: Mapping[str, object]  # Callbacks that come last, as they save what the others did.
     stop: StopSignal
+    rescue: Callable[[], None]  # Saves from another thread, if an env hangs after a signal.
 
     def __post_init__(self) -> None:
-        self._experience: Trajectory | None = None  # Of the latest update.
-        self._updated_at = self.progress.steps
-        self._mid_update = False
+        self._agent, self._progress = self.run.agent, self.run.progress
+        self._is_warm = False
+        self.is_mid_update = False  # Then the agent's state must not be saved.
 
-    @property
-    def is_finished(self) -> bool:
-        target, evaluation = self.experiment.stop_at_score, self.progress.evaluation
-        won = target is not None and evaluation is not None and evaluation["return_mean"] >= target
-        return won or self._updated_at >= self.experiment.steps
+    def start_afresh(self) -> None:
+        seed, index = self.plan.experiment.seed or 0, self._agent.replicas.index
+        self.components.source.start_afresh([seed, 0, index, self._progress.steps])
 
-    def run(self) -> None:
-        """Whatever stops it, the last finished update is saved."""
-        try:
-            while not self.is_finished:
-                self._train_phase()
-                self._eval_phase()
-            self._eval_phase()  # In case the one at the end was interrupted.
-            if self.progress.steps not in self.progress.finished_at:
-                self.progress.finished_at.append(self.progress.steps)
-        finally:
-            if not self._mid_update:
-                self.saver.save()
+    def train(self) -> None:
+        while not self.run.is_finished:
+            self._train_phase()
+            self._eval_phase()
+        self._eval_phase()  # In case the one at the end was interrupted.
+        if self._progress.steps not in self._progress.finished_at:
+            self._progress.finished_at.append(self._progress.steps)
+
+    def notify(self, hook: str, *arguments: object) -> None:
+        self.run.notify(self.callbacks, hook, *arguments)
+        is_stopped = self._progress.stop_reason is not None
+        if np.asarray(self._agent.replicas.sum(np.array([float(is_stopped)])))[0]:
+            self.run.stop("A callback on another replica stopped the run.")
+        self.run.notify(self.saving, hook, *arguments)
 
     def _train_phase(self) -> None:
-        every = self.evaluation.every
-        end = (self.progress.evaluated_at // every + 1) * every
-        if self.progress.steps < end:
-            self.reporter.phase("train")
-        while self.progress.steps < end and not self.is_finished:
-            self._collect_and_update(end - self.progress.steps)
-            self.saver.save_if_due()
+        every = self.plan.evaluation.every
+        end = (self._progress.evaluated_at // every + 1) * every
+        if self._progress.steps < end:
+            self.reporter.phase(self.run, "train")
+        while self._progress.steps < end and not self.run.is_finished:
+            self._collect_and_update(end - self._progress.steps)
 
-    def _collect_and_update(self, phase_steps_left: int) -> None:
-        started, stepping_before = time.perf_counter(), self.env.seconds_stepping
-        experience = None
-
-        def collect() -> Tally:
-            nonlocal experience
-            steps, experience = self.collector.collect(phase_steps_left)
-            return Tally.of(self.info_keys, steps, self.env.episodes.take_finished())
-
-        tally = self._on_all_replicas(collect)
-        collected, is_warm = time.perf_counter(), self._experience is not None
-        metrics = None if experience is None else self._update(experience, tally.steps)
+    def _collect_and_update(self, steps_left: int) -> None:
+        source, simulation = self.components.source, self.components.env.simulation
+        started, stepping_before = time.perf_counter(), simulation.seconds_stepping
+        steps, keys = 0, self.plan.env.info_keys
+        blocks: Iterable[Trajectory] = ()
+        with self._stepping_envs():
+            steps, blocks = source.next(steps_left)
+        totals = self._over_replicas(
+            EpisodeTotals.of(keys, steps, simulation.episodes.take_finished())
+        )
+        collected, was_warm, metrics = time.perf_counter(), self._is_warm, None
+        for experience in blocks:
+            metrics = self._update(experience, totals.steps)
+            self.reporter.experience = experience
+        source.mark()
         seconds = time.perf_counter() - started
-        self.progress.steps += tally.steps
-        if is_warm:
-            self.progress.timed_steps += tally.steps
-            self.progress.timed_seconds += seconds
-        stepping = self.env.seconds_stepping - stepping_before
+        self._progress.steps += totals.steps
+        if was_warm:
+            self._progress.timed_steps += totals.steps
+            self._progress.timed_seconds += seconds
+        stepping = simulation.seconds_stepping - stepping_before
         self.reporter.collected(
-            tally, environment=stepping, collection=collected - started, total=seconds
+            totals, environment=stepping, collection=collected - started, total=seconds
         )
         if metrics is not None:
-            self._updated_at = self.progress.steps
-            self.reporter.updated(metrics, self.saver.seconds)
+            self._progress.updated_at = self._progress.steps
+            self.notify("on_update", metrics | totals.summaries())
 
-    def _update(self, experience: Trajectory, new_steps: int) -> dict[str, Any]:
-        self._mid_update = True
-        self.agent.progress.assign(self._updated_at / self.experiment.steps, read_value=False)
-        with self.agent.replicas.time_limit():
-            loss, metrics = self.agent.train(experience)
+    def _update(self, experience: Trajectory, new_steps: int) -> dict[str, float]:
+        self.is_mid_update = True
+        self._agent.progress.assign(self._progress.updated_at / self.run.budget, read_value=False)
+        with self._agent.replicas.time_limit():
+            loss, metrics = self._agent.train(experience)
         if not math.isfinite(loss):
             raise AnticsError(
                 f"The loss became {float(loss)} in the update at step "
-                f"{self.progress.steps + new_steps}, which was not saved. "
+                f"{self._progress.steps + new_steps}, which was not saved. "
                 "Try a lower learning rate, or smaller rewards."
             )
-        if self._experience is None:
+        if not self._is_warm:
             release_freed_memory()
-        self._mid_update, self._experience = False, experience
-        return metrics
+        self.is_mid_update, self._is_warm = False, True
+        return {tag: float(value) for tag, value in metrics.items()}
 
     def _eval_phase(self) -> None:
-        progress = self.progress
-        if progress.evaluated_at == progress.steps:
+        progress = self._progress
+        if progress.evaluation and progress.evaluated_at == progress.steps:
             return
-        self.reporter.phase("eval")
-        tally = self._on_all_replicas(self.evaluator.run)
-        progress.eval_steps += tally.steps
-        progress.evaluated_at, progress.evaluation = progress.steps, tally.report()
+        self.reporter.phase(self.run, "eval")
+        totals = EpisodeTotals.of(self.plan.eval_env.info_keys)
+        with self._stepping_envs():
+            totals = self.components.evaluator.run()
+        totals = self._over_replicas(totals)
+        if self.plan.evaluation.on_training_env:
+            self.start_afresh()
+            self.components.source.mark()
+        progress.eval_steps += totals.steps
+        progress.evaluated_at, progress.evaluation = progress.steps, totals.report()
         score = progress.evaluation["return_mean"]
-        is_best = progress.best_score is None or score > progress.best_score
-        self.reporter.evaluated(tally, is_best, self.saver.seconds)
-        has_learnt_since = self._updated_at > progress.steps - self.evaluation.every
-        if self._experience is not None and has_learnt_since:
-            self.reporter.histograms(self._experience)
-        if is_best:
+        if progress.best_score is None or score > progress.best_score:
             progress.best_step, progress.best_score = progress.steps, score
-            if not self.is_finished:  # Or it would be written twice in a row.
-                self.saver.save()
+        self.notify("on_evaluation", dict(progress.evaluation))
 
-    def _on_all_replicas(self, work: Callable[[], Tally]) -> Tally:
-        """Adds up every replica's tally. If any has been told to stop, all stop here."""
-        try:
-            tally = work()
-        except Interrupted:
-            tally = Tally.of(self.info_keys)
-        totals = np.asarray(self.agent.replicas.sum(np.append(tally.sums, self.stop.requested)))
-        if totals[-1]:
-            self.agent.replicas.take_leave()
+    @contextlib.contextmanager
+    def _stepping_envs(self) -> Iterator[None]:
+        """A signal ends the block early. `_over_replicas` then stops all replicas together."""
+        with (
+            self.stop.may_hang(_SECONDS_FOR_AN_ENV_TO_STOP, self.rescue),
+            contextlib.suppress(Interrupted),
+        ):
+            yield
+
+    def _over_replicas(self, totals: EpisodeTotals) -> EpisodeTotals:
+        replicas = self._agent.replicas
+        sums = np.asarray(replicas.sum(np.append(totals.sums, self.stop.requested)))
+        if sums[-1]:
+            replicas.barrier_before_exit()
             raise Interrupted(
-                f"Stopped by a signal at step {self.progress.steps}. The same command resumes."
+                f"Stopped by a signal at step {self._progress.steps}. The same command resumes."
             )
-        return Tally(self.info_keys, totals[:-1])
+        return EpisodeTotals(totals.info_keys, sums[:-1])

@@ -1,20 +1,21 @@
 """What a user asks of `train`, and the settings that follow from it."""
 
+import contextlib
+import copy
 import dataclasses
 import functools
 import logging
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import gin
 
+from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
-from ..config import files as gin_files
-from ..config import released as retuned
-from ..config.bindings import Config, param_sources
-from ..config.files import Source
+from ..config import gin_files, released
+from ..config.bindings import Config, with_defaults
 from ..envs import Env
-from ..runs.folder import CONFIG, RunFolder
+from ..runs.folder import RunFolder
 from .experiment import Evaluation, Experiment, Machine
 
 _log = logging.getLogger(__name__)
@@ -29,6 +30,7 @@ class Request:
     seed: int | None = None
     init_from: str | None = None
     allow_config_change: bool = False
+    callbacks: Sequence[object] = ()
 
 
 @dataclasses.dataclass
@@ -50,12 +52,8 @@ class Plan:
         return dataclasses.replace(self.env, kwargs=kwargs)  # One window is enough.
 
 
-def stored_source(folder: RunFolder) -> Source:
-    return Source(folder.config or "", f"{folder.root}/{CONFIG}", is_users=False)
-
-
 def require_env(folder: RunFolder, env: str | Callable | None) -> None:
-    if folder.info and folder.info.get("env_is_function") and env is None:
+    if folder.info.get("env_is_function") and env is None:
         raise ConfigError(
             f"{folder.root} was trained on a Python function, {folder.info['env_id']}, which a "
             "config cannot hold. Pass it as env= again, or name the env with --env."
@@ -70,48 +68,49 @@ def configure(
 ) -> None:
     """Binds files, then params, then shorthands. Without files, it takes a stored config."""
     stored = resumed or ancestor
-    as_they_were = functools.partial(
-        retuned.as_they_were,
-        stored=gin_files.bindings(stored.config or "") if stored else {},
-        resumes=bool(resumed),
+    settings = with_defaults(resumed.settings) if resumed else stored.settings if stored else {}
+    with_earlier_values = functools.partial(
+        released.with_earlier_values, stored=settings, resumes=bool(resumed)
     )
     if request.gin_files:
         for name in request.gin_files:
             sources = gin_files.read(name)
-            config.apply(as_they_were(sources))
+            config.apply(with_earlier_values(sources))
             if not any(source.text.strip() for source in sources):
                 _log.warning("The gin file %s is empty.", name)
     elif stored:
         require_env(stored, request.env)
-        config.apply([stored_source(stored)])
+        config.apply_stored(stored.config_text)
         if not resumed:
             gin.bind_parameter("Experiment.seed", None)
     else:
         config.apply(gin_files.read(gin_files.DEFAULT_EXPERIMENT))
-    config.inherit()
-    config.apply(as_they_were(param_sources(request.gin_params)))
+    with warn_of_dropped_kwargs():
+        config.inherit()
+        config.apply(with_earlier_values(gin_files.from_params(request.gin_params)))
     config.bind(env=request.env, steps=request.steps, seed=request.seed)
     config.check_macros()
 
 
-def choose_seed(resumed: RunFolder | None) -> int:
-    stored = gin_files.bindings(resumed.config or "").get("Experiment.seed", "") if resumed else ""
-    return int(stored) if stored.isdecimal() else secrets.randbelow(2**31)
+@contextlib.contextmanager
+def warn_of_dropped_kwargs() -> Iterator[None]:
+    """A binding replaces the whole dict, which is easy to forget."""
+
+    def keys() -> set[str]:
+        kwargs = gin.get_bindings("Env", resolve_references=False).get("kwargs")
+        return set(kwargs) if isinstance(kwargs, dict) else set()
+
+    before = keys()
+    yield
+    if dropped := before - keys():
+        names = ", ".join(map(repr, sorted(dropped)))
+        _log.warning("The new Env.kwargs replaces the old one whole, and so drops %s.", names)
 
 
-def check_resumable(config: Config, folder: RunFolder, allow_change: bool) -> int | None:
-    """Refuses other settings than the stored ones. Returns the old budget, if it has grown."""
-    changes = config.differences(folder.config or "")
-    old_budget = None
-    before, now = changes.get("Experiment.steps", ("", ""))
-    if before.isdecimal() and now.isdecimal() and int(now) > int(before):
-        old_budget = int(changes.pop("Experiment.steps")[0])
-    listing = "; ".join(f"{key} was {old} and is now {new}" for key, (old, new) in changes.items())
-    if changes and not allow_change:
-        raise ConfigError(
-            f"{folder.root} holds a run with other settings: {listing}.\n"
-            "Use another --root_dir, or --allow_config_change to carry on with the new ones."
-        )
-    if changes:
-        _log.warning("Carrying on with other settings: %s.", listing)
-    return old_budget
+def bind_seed(config: Config, resumed: RunFolder | None, replicas: Replicas) -> None:
+    """Unless one is bound, it takes the stored one, or else chooses one for all replicas."""
+    # Copying is how gin resolves a macro.
+    if copy.deepcopy(gin.get_bindings("Experiment", resolve_references=False).get("seed")) is None:
+        stored = resumed.settings.get("Experiment.seed", "") if resumed else ""
+        seed = stored if stored.isdecimal() else str(secrets.randbelow(2**31))
+        config.bind(seed=int(replicas.from_chief(seed.encode())))

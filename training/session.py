@@ -1,172 +1,224 @@
 """One start of a training run: checks everything, takes the folder over, and runs the loop."""
 
 import contextlib
+import copy
 import logging
-from typing import Any
 
-from ..agents import Agent
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, Interrupted, first_message
-from ..config import files as gin_files
+from ..base.state import Stateful, under
 from ..config.bindings import Config
+from ..envs.batch import CannotReplay
 from ..runs import checkpoints, folder
+from ..runs.archives import Record
 from ..runs.checkpoints import Checkpoint, Progress
 from ..runs.folder import RunFolder
 from ..runs.writer import RunWriter
-from . import checkpointing as saver
-from . import cluster
-from .assembly import Parts
-from .evaluation import check_same_spaces
+from . import callbacks, checkpointing, cluster, resuming
+from .assembly import Components
+from .checkpointing import CALLBACKS, REPLAY, SOURCE, Checkpointer, ReplayArchive
+from .experiment import Machine
 from .loop import TrainLoop
-from .reporting.console import Console, details
+from .reporting.console import Console
 from .reporting.reporter import Reporter
-from .request import Plan, Request, check_resumable, choose_seed, configure
+from .request import Plan, Request, bind_seed, configure
 from .signals import StopSignal
 
 _log = logging.getLogger(__name__)
+_SECONDS_TO_OPEN_OR_CLOSE = 10.0  # That envs get, once a signal has come.
 
 
 class Session:
     def __init__(
         self, run: RunFolder, request: Request, console: Console, stop: StopSignal, started: float
     ):
-        self._run, self._request, self._console, self._stop = run, request, console, stop
+        self._folder, self._request, self._console, self._stop = run, request, console, stop
         self._started = started
         self._is_training = False
+        self._writer: RunWriter | None = None  # Only the first replica has these two.
+        self._checkpointer: Checkpointer | None = None
 
-    def train(self) -> dict[str, Any]:
+    def train(self) -> Record:
         with Config() as config, contextlib.ExitStack() as cleanup:
-            resumed = self._run if self._run.holds_run else None
+            resumed = self._folder if self._folder.holds_run else None
             configure(config, self._request, resumed, None if resumed else self._ancestor())
-            plan = Plan.from_gin()
-            plan.machine.limit_threads()
-            replicas = cleanup.enter_context(cluster.joined(plan.machine, self._stop))
-            if plan.experiment.seed is None:
-                config.bind(seed=int(replicas.from_chief(str(choose_seed(resumed)).encode())))
-                plan = Plan.from_gin()
-            parts = Parts.build(plan, config, replicas, cleanup, self._check_for_stop)
-            old_budget = None
-            if resumed:
-                old_budget = check_resumable(config, resumed, self._request.allow_config_change)
-                check_same_spaces(resumed.specs, parts.env.task.describe(), plan.env.name)
-            writer = None
+            (machine := Machine()).limit_threads()
+            storage = self._folder.storage
+            storage.outage_seconds = storage.denial_seconds = machine.outage_seconds
+            replicas = cleanup.enter_context(cluster.joined(machine, self._stop))
+            bind_seed(config, resumed, replicas)
+            self._build(config, replicas, cleanup)
+            specs, name = self._components.env.task.describe(), self._plan.env.name
+            seen = checkpoints.stored_steps(storage)
+            resumption = resuming.decide(self._folder, config, self._request, specs, name)
+            progress = self._restore(checkpoint := resumption.checkpoint)
+
+            # Nothing is left to refuse. Only now does another trainer in this folder have to go.
             if replicas.index == 0:
-                writer = RunWriter(self._run, plan.machine.keep_checkpoints)
-                cleanup.callback(writer.close)
-            checkpoint = cluster.share_checkpoint(replicas, writer.resumed if writer else None)
-            progress = self._restore(parts.agent, checkpoint)
-            loop = self._make_loop(plan, parts, progress, writer)
-            if writer:
-                self._begin(writer, plan, parts, config, loop)
-            self._announce(parts.agent, config.text(), progress, plan.experiment.steps, old_budget)
-            return self._finish(loop, writer, replicas)
+                self._writer = RunWriter(self._folder, machine.keep_checkpoints)
+                cleanup.callback(self._writer.close)
+                storage.pause = self._stop.sleep
+                if checkpoints.stored_steps(storage) != seen:
+                    checkpoint = checkpoints.load_latest(storage)
+                elif seen and not checkpoint:
+                    self._writer.delete(checkpoints.name_of(0))
+            checkpoint = cluster.share_checkpoint(replicas, checkpoint)
+            if checkpoint is not resumption.checkpoint:
+                progress = self._restore(checkpoint)
+            loop = self._make_loop(checkpoint, progress, resumption.has_changes)
+            if self._writer:
+                self._writer.begin(
+                    self._components.info(self._plan, config), config.text(), progress
+                )
+                self._console.copy_to(self._writer)
+            loop.reporter.announce(loop.run, config.text(), bool(checkpoint), resumption.old_budget)
+            return self._run(loop, checkpoint, replicas)
+
+    def _build(self, config: Config, replicas: Replicas, cleanup: contextlib.ExitStack) -> None:
+        self._plan = plan = Plan.from_gin()
+        listed = [*plan.experiment.callbacks, *self._request.callbacks]
+        if (score := plan.experiment.stop_at_score) is not None:
+            listed.append(callbacks.StopAtScore(score))
+        self._callbacks = callbacks.by_name(listed)
+        envs = contextlib.ExitStack()
+
+        @cleanup.callback
+        def close_envs() -> None:
+            with self._stop.may_hang(_SECONDS_TO_OPEN_OR_CLOSE):
+                envs.close()
+
+        with self._stop.may_hang(_SECONDS_TO_OPEN_OR_CLOSE):
+            self._components = Components.build(plan, config, replicas, envs, self._check_for_stop)
 
     def _check_for_stop(self) -> None:
         # A signal during start-up waits for the first checkpoint, if that comes in time.
         if self._is_training:
             self._stop.check()
-        elif self._stop.requested:
+        else:
             self._stop.check_grace()
 
     def _ancestor(self) -> RunFolder | None:
         source = self._request.init_from
         return RunFolder.existing(source) if source else None
 
-    def _restore(self, agent: Agent, checkpoint: Checkpoint | None) -> Progress:
+    def _stateful_callbacks(self) -> dict[str, Stateful]:
+        named = self._callbacks.items()
+        return {f"{CALLBACKS}{name}/": each for name, each in named if isinstance(each, Stateful)}
+
+    def _restore(self, checkpoint: Checkpoint | None) -> Progress:
+        """Restores the parts that may not fit. They are also the quick ones."""
+        agent, replay = self._components.agent, self._components.replay
         if checkpoint:
-            saver.resume(agent, checkpoint, self._run.storage)
-            _log.info(
-                "Resume the run in %s from step %d.", self._run.root, checkpoint.progress.steps
-            )
+            agent.restore(checkpointing.agent_arrays(agent, checkpoint))
+            if replay:
+                replay.check_fits(under(REPLAY, checkpoint.arrays))
+            for prefix, callback in self._stateful_callbacks().items():
+                if arrays := under(prefix, checkpoint.arrays):
+                    callback.restore(arrays)
             return checkpoint.progress
-        _log.info("Start a new run and write summaries and checkpoints to %s.", self._run.root)
         if ancestor := self._ancestor():
-            skipped = saver.warm_start(agent, checkpoints.load(ancestor.storage, "latest"))
+            skipped = checkpointing.warm_start(agent, checkpoints.load(ancestor.storage, "latest"))
             _log.info("Weights and normalizers come from %s.", ancestor.root)
             if skipped:
                 _log.warning("These do not fit, and start afresh: %s.", ", ".join(skipped))
-        return Progress()
+        return Progress(is_warm_start=ancestor is not None)
 
     def _make_loop(
-        self, plan: Plan, parts: Parts, progress: Progress, writer: RunWriter | None
+        self, checkpoint: Checkpoint | None, progress: Progress, has_changes: bool
     ) -> TrainLoop:
-        agent, interval = parts.agent, plan.machine.checkpoint_seconds
-        parts.env.seed([plan.experiment.seed or 0, 0, agent.replicas.index, progress.steps])
-        return TrainLoop(
-            plan.experiment,
-            plan.evaluation,
-            agent,
-            parts.env,
-            plan.env.info_keys,
-            parts.collector,
-            parts.evaluator,
-            progress,
-            saver.Saver(agent, progress, writer, interval, self._stop, self._started),
-            Reporter(agent, plan.experiment, progress, writer, self._console),
-            self._stop,
-        )
+        plan, components, writer = self._plan, self._components, self._writer
+        stored = copy.deepcopy(progress) if checkpoint else None
+        if has_changes or progress.stopped_by not in (*self._callbacks, Reporter.__name__):
+            progress.stop_reason = progress.stopped_by = None
+        agent, budget = components.agent, plan.experiment.steps
+        run = callbacks.Run(self._folder.root, agent, budget, progress, writer, self._started)
+        reporter = Reporter(plan.experiment.log_every, plan.evaluation.every, self._console)
+        saving: dict[str, object] = {}
+        if writer:
+            checkpoints.forget_unstored_best(self._folder.storage, progress)
+            parts = {"": agent, SOURCE: components.source, **self._stateful_callbacks()}
+            if replay := components.replay:
+                if checkpoint:
+                    checkpointing.restore_replay(agent, replay, checkpoint, self._folder.storage)
+                saving["replay"] = parts[REPLAY] = ReplayArchive(replay, writer, progress)
+            interval = plan.machine.checkpoint_seconds
+            self._checkpointer = Checkpointer(parts, writer, interval, stored, self._stop.check)
+            saving["checkpoints"] = self._checkpointer
 
-    def _begin(
-        self, writer: RunWriter, plan: Plan, parts: Parts, config: Config, loop: TrainLoop
-    ) -> None:
-        self._run.storage.outage_seconds = plan.machine.outage_seconds
-        if not loop.is_finished:
-            writer.delete(folder.RESULT)
-        writer.begin(parts.info(plan, config), config.text(), loop.progress)
-        self._console.copy_to(writer)
-        loop.saver.save()
+        def rescue() -> None:
+            self._save(run)
+            self._wait_until_stored()
 
-    def _announce(
-        self, agent: Agent, config: str, progress: Progress, budget: int, old_budget: int | None
-    ) -> None:
-        settings = gin_files.bindings(config)
-        width = max(map(len, settings))
-        details.info("Settings:\n%s", "\n".join(f"  {k:{width}}  {v}" for k, v in settings.items()))
-        _log.info("Graph contains %d trainable variables.", agent.count_trainable())
-        if old_budget:
-            _log.warning(
-                "The budget grows from %d to %d steps. Schedules stretch with it, so they go "
-                "back from %.0f%% to %.0f%% of their course: a rate that had fallen rises again.",
-                old_budget,
-                budget,
-                100 * min(progress.steps / old_budget, 1),
-                100 * min(progress.steps / budget, 1),
-            )
+        named = self._callbacks | {Reporter.__name__: reporter}
+        return TrainLoop(run, plan, components, reporter, named, saving, self._stop, rescue)
 
-    def _finish(
-        self, loop: TrainLoop, writer: RunWriter | None, replicas: Replicas
-    ) -> dict[str, Any]:
-        self._is_training = True
+    def _run(self, loop: TrainLoop, checkpoint: Checkpoint | None, replicas: Replicas) -> Record:
+        run, writer = loop.run, self._writer
         try:
-            loop.run()
+            self._is_training = True
+            self._resume_episodes(loop, checkpoint, replicas)
+            try:
+                loop.notify("on_start")
+                if writer and not run.is_finished:
+                    writer.delete(folder.RESULT)
+                loop.train()
+            finally:  # Whatever stops it, the last finished update is saved.
+                if not loop.is_mid_update:
+                    self._save(run)
         except Exception as error:
-            if writer:
-                self._store_failure(writer, replicas.explain(error))
+            self._store_failure(replicas.explain(error))
             raise
-        result = _result(loop.progress)
-        self._console.hide_bar()
-        _log.info("Finished at step %d, after %.0f s.", result["env_steps"], result["seconds"])
+        result = loop.reporter.finish(run)
         if writer:
             writer.write_json(folder.RESULT, result)
-            writer.wait_until_stored(self._stop.check_grace)
+        self._wait_until_stored()
         replicas.wait_for_all()
-        replicas.take_leave()
+        replicas.barrier_before_exit()
         return result
 
-    def _store_failure(self, writer: RunWriter, error: Exception) -> None:
+    def _resume_episodes(
+        self, loop: TrainLoop, checkpoint: Checkpoint | None, replicas: Replicas
+    ) -> None:
+        loop.start_afresh()
+        if not (checkpoint and checkpoint.progress.steps) or loop.run.is_finished:
+            return
+        try:
+            if replicas.count > 1:
+                raise CannotReplay("replicas do not store them")
+            with self._stop.may_hang(_SECONDS_TO_OPEN_OR_CLOSE):
+                self._components.source.restore(under(SOURCE, checkpoint.arrays))
+        except CannotReplay as reason:
+            _log.warning(
+                "The resume is not exact: it starts fresh episodes in place of the open ones, "
+                "because %s.",
+                reason,
+            )
+            loop.start_afresh()
+
+    def _save(self, run: callbacks.Run) -> None:
+        if self._checkpointer:
+            self._checkpointer.save(run)
+        else:
+            run.progress.seconds = run.seconds
+
+    def _wait_until_stored(self) -> None:
+        def while_waiting() -> None:
+            self._stop.check_grace()
+            if self._writer and self._stop.requested:
+                self._writer.hurry()
+
+        if self._writer:
+            if self._stop.requested:
+                self._writer.hurry()
+            self._writer.wait_until_stored(while_waiting)
+
+    def _store_failure(self, error: Exception) -> None:
         """Raises instead, if the storage is what failed."""
+        if not (writer := self._writer):
+            return
         message = first_message(error) if isinstance(error, AnticsError) else repr(error)
         writer.emit(_log.makeRecord(_log.name, logging.ERROR, "", 0, message, (), None))
         if not isinstance(error, Interrupted):
-            writer.write_json(folder.FAILURE, {"error": message})
-        writer.wait_until_stored(self._stop.check_grace)
-
-
-def _result(progress: Progress) -> dict[str, Any]:
-    timed = progress.timed_seconds
-    return {
-        "env_steps": progress.steps,
-        "seconds": progress.seconds,
-        "steps_per_second": progress.timed_steps / timed if timed else None,
-        "evaluation": progress.evaluation,
-    }
+            status = error.exit_status if isinstance(error, AnticsError) else 1
+            writer.write_json(folder.FAILURE, {"error": message, "exit_status": status})
+        self._wait_until_stored()

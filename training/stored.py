@@ -4,46 +4,43 @@ import contextlib
 import dataclasses
 import logging
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import gin
 
 from ..agents import Agent
-from ..base.errors import ConfigError
-from ..config import files as gin_files
-from ..config.bindings import Config, param_sources
+from ..base.errors import AnticsError, ConfigError, VideoError, first_message
+from ..config import gin_files
+from ..config.bindings import Config
 from ..runs import checkpoints
-from ..runs.checkpoints import Checkpoint
+from ..runs.archives import Record
 from ..runs.folder import RunFolder
 from ..runs.storage import open_storage, write_file
-from . import checkpointing as saver
+from .checkpointing import restore_model
 from .evaluation import Evaluator
 from .experiment import Experiment, Machine
-from .request import Plan, require_env, stored_source
+from .request import Plan, require_env, warn_of_dropped_kwargs
 
 _log = logging.getLogger(__name__)
-
-
-def _restored(run: RunFolder, experiment: Experiment, checkpoint: Checkpoint) -> Agent:
-    agent = experiment.make_agent(run.specs)
-    agent.restore(saver.variables_of(checkpoint), "model/")
-    return agent
 
 
 def load_agent(run: RunFolder, which: str | int) -> tuple[Agent, int]:
     """Returns the agent and its step. This needs no simulator, nor the env's module."""
     checkpoint = checkpoints.load(run.storage, which)
     with Config() as config:
-        config.apply([stored_source(run)], skip_unknown=True)
+        config.apply_stored(run.config_text, skip_unknown=True)
+        gin.bind_parameter("Experiment.callbacks", ())
         Machine().limit_threads()
         try:
-            return _restored(run, Experiment(), checkpoint), checkpoint.progress.steps
-        except ValueError as error:
-            if "No configurable matching" not in str(error):
+            agent = Experiment().make_agent(run.specs)
+        except ValueError:
+            if not config.unknown:
                 raise
             raise ConfigError(
-                f"{str(error).splitlines()[0]} Make the module that defines it importable."
+                f"The config of {run.root} names {', '.join(config.unknown)}, which gin does not "
+                "know. Make the module that defines it importable."
             ) from None
+    restore_model(agent, checkpoint)
+    return agent, checkpoint.progress.steps
 
 
 def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
@@ -55,14 +52,13 @@ def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
         if present and "saved_model.pb" not in present:
             raise ConfigError(f"{output} holds other files than a SavedModel. Use a new folder.")
     agent, step = load_agent(run, which)
-    wrappers = gin_files.bindings(run.config or "").get("Env.wrappers", "[]")
+    wrappers = run.settings.get("Env.wrappers", "[]")
     if wrappers != "[]":
         _log.warning(
             "The export cannot contain the env's wrappers, %s. Whatever they do to observations "
             "and actions, its caller must do too.",
             wrappers,
         )
-    assert run.info
     facts = {"env_id": run.info["env_id"], "env_steps": step, "wrappers": wrappers}
     for suffix, data in Export(agent.policy).files(format, facts | {"specs": run.specs}).items():
         write_file(output + suffix, data)
@@ -76,30 +72,37 @@ def evaluate(
     gin_params: Sequence[str],
     seed: int,
     video: str | None,
-) -> dict[str, Any]:
+) -> Record:
     checkpoint = checkpoints.load(run.storage, which)
     require_env(run, env)
     with Config() as config:
-        config.apply([stored_source(run)])
+        config.apply_stored(run.config_text)
         gin.bind_parameter("Machine.workers", None)  # It was meant for the machine that trained.
+        gin.bind_parameter("Experiment.callbacks", ())
         _promote_eval_env(keep=env is None)
-        config.apply(param_sources(gin_params))
+        with warn_of_dropped_kwargs():
+            config.apply(gin_files.from_params(gin_params))
         config.bind(env=env, seed=seed)
         config.check_macros()
         plan = Plan.from_gin()
         plan.machine.limit_threads()
         settings = dataclasses.replace(plan.evaluation, episodes=episodes, steps=None)
         eval_env = plan.evaluation.env or plan.env
-        agent = _restored(run, plan.experiment, checkpoint)
+        agent = plan.experiment.make_agent(run.specs)
+        restore_model(agent, checkpoint)
         evaluator = Evaluator(agent, eval_env, run.specs, settings, plan.machine, seed)
         with contextlib.closing(evaluator):
             evaluator.open()
             config.check_all_used()
-            if video:
-                from ..formats.video import record
+            report = evaluator.run().report() | {"env_steps": checkpoint.progress.steps}
+        if video:
+            from ..formats.video import film
 
-                record(agent.policy, eval_env, seed, video)
-            return evaluator.run().report() | {"env_steps": checkpoint.progress.steps}
+            try:
+                film(agent.policy, eval_env, seed, video)
+            except AnticsError as error:
+                raise VideoError(f"--video failed: {first_message(error)}", report) from None
+        return report
 
 
 def _promote_eval_env(keep: bool) -> None:

@@ -3,14 +3,14 @@
 import dataclasses
 from collections.abc import Callable
 
-import tensorflow as tf
-
 from ...base.settings import Count, Fraction, configurable
+from ..data.minibatches import Batch
+from ..maths import losses
 from ..maths.schedules import Schedule
 from ..maths.tensors import masked_mean
 from ..optimizing.epochs import Loss
 from ..optimizing.optimizers import RMSprop
-from .on_policy import Batch, OnPolicyAgent
+from .on_policy import OnPolicyAgent
 
 
 @configurable
@@ -31,9 +31,10 @@ class A2C(OnPolicyAgent):
 
     def minibatch_loss(self, batch: Batch) -> Loss:
         policy, value = self.predict(batch.inputs)
-        policy_loss = -masked_mean(batch.advantage * policy.log_prob(batch.sample), batch.mask)
-        value_error = masked_mean(tf.square(value - batch.value_target), batch.mask)
-        value_loss = self.value_weight * value_error
+        policy_losses = losses.policy_gradient(policy.log_prob(batch.sample), batch.advantage)
+        policy_loss = masked_mean(policy_losses, batch.mask)
+        errors = losses.squared_error(value, batch.value_target)
+        value_loss = self.value_weight * masked_mean(errors, batch.mask)
         entropy = masked_mean(policy.entropy(), batch.mask)
         total = policy_loss + value_loss - self._now(self.entropy_weight) * entropy
         return Loss(total, {"loss/policy": policy_loss, "loss/value": value_loss})

@@ -1,13 +1,14 @@
 """Deep deterministic policy gradient (Lillicrap et al., 2016)."""
 
 import dataclasses
-from typing import Any
 
 import tensorflow as tf
 
 from ...base.settings import Positive, configurable
-from ..maths.tensors import Metrics, Tensor
-from ..networks.model import DeterministicActor, follow
+from ..networks.bodies import make_body
+from ..networks.heads import DeterministicHead
+from ..networks.model import Model, follow
+from ..types import Distribution, Metrics, State, Tensor
 from .off_policy import OffPolicyAgent
 
 
@@ -26,11 +27,11 @@ class DDPG(OffPolicyAgent):
     critic_count = 1
     actor_goes_first = True  # Then the two steps are independent, and can run on two threads.
 
-    def _make_actor(self) -> DeterministicActor:
-        sizes = self.encoder.size, self.actions.size
-        return DeterministicActor(self.policy_network, *sizes, self.noise)
+    def _make_actor(self) -> Model[Distribution]:
+        body = make_body(self.policy_network, self.encoder.size)
+        return Model(body, DeterministicHead(body.output_size, self.actions.size, self.noise))
 
-    def _build(self) -> DeterministicActor:
+    def _build(self) -> Model[Distribution]:
         actor = super()._build()
         self.target_actor = self._make_actor()
         follow(self.target_actor, actor, 1.0)
@@ -49,5 +50,5 @@ class DDPG(OffPolicyAgent):
         super()._move_targets(rate)
         follow(self.target_actor, self.actor, rate)
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"target_actor": self.target_actor}
+    def state(self) -> State:
+        return {**super().state(), "target_actor": self.target_actor}

@@ -4,23 +4,27 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
 from ...base.errors import ConfigError
+from ...base.limits import check_fits
 from ...base.settings import Count, Fraction, Natural, Positive
 from ..agent import Agent
-from ..data.hindsight import Hindsight
+from ..data.hindsight import Hindsight, ScoreGoals
 from ..data.replay import ReplayBuffer, Transitions
-from ..graphs import Dispatcher
-from ..maths.returns import Rows
+from ..graphs import compiled, repeat
+from ..maths import losses, targets
+from ..maths.returns import StepMasks
 from ..maths.schedules import Schedule
-from ..maths.tensors import Metrics, Tensor, mean_over_steps, repeat
-from ..networks.bodies import Mlp
-from ..networks.model import Critics, follow
+from ..networks.bodies import Mlp, make_body
+from ..networks.heads import OFF_POLICY_GAIN, ValueHead
+from ..networks.model import Critics, Model, follow
 from ..optimizing.optimizers import Adam, Optimizer
+from ..state import Variables, trainable_variables
+from ..types import Distribution, Metrics, Nest, State, Tensor
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -57,7 +61,7 @@ class OffPolicyAgent(Agent):
     actor_goes_first: ClassVar[bool] = False
 
     @abc.abstractmethod
-    def _make_actor(self) -> Any:
+    def _make_actor(self) -> Model[Distribution]:
         """Returns a new actor."""
 
     @abc.abstractmethod
@@ -68,43 +72,69 @@ class OffPolicyAgent(Agent):
     def improve_actor(self, inputs: Tensor) -> Metrics:
         """Takes one step, on the actor and on any state of the algorithm's own."""
 
-    def _build(self) -> Any:
-        if self.actions.is_discrete or not self.actions.is_bounded:
+    def _build(self) -> Model[Distribution]:
+        if self.actions.is_discrete or not self.actions.closed.all():
             found = "discrete" if self.actions.is_discrete else "unbounded"
             raise ConfigError(
                 f"{type(self).__name__} needs a Box action space with finite bounds, "
                 f"and this one is {found}. PPO, A2C and TRPO can handle it."
             )
-        actor, size = self._make_actor(), self.encoder.size + self.actions.size
-        self.critics = Critics(self.value_network, size, self.critic_count)
-        self.target_critics = Critics(self.value_network, size, self.critic_count)
+        self.actor = self._make_actor()
+        self.critics, self.target_critics = self._make_critics(), self._make_critics()
         follow(self.target_critics, self.critics, 1.0)
-        self._actor_optimizer = Optimizer(self.optimizer, actor.trainable)
-        self._critic_optimizer = Optimizer(self.optimizer, self.critics.trainable)
+        self._actor_optimizer = Optimizer(self.optimizer, self._actor_variables())
+        self._critic_optimizer = Optimizer(
+            self.optimizer, trainable_variables(critics=self.critics)
+        )
         self._steps_seen = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._acts_at_random = tf.Variable(self.random_steps > 0, trainable=False)
-        self._observe = Dispatcher(self._observe_uncompiled)
-        self._compiled_update = Dispatcher(self._learn)
-        return actor
+        self._acts_at_random: tf.Variable = tf.Variable(self.random_steps > 0, trainable=False)
+        # The fraction of a round of updates that is earned and not yet taken.
+        self._update_credit = tf.Variable(0, dtype=tf.float64, trainable=False)
+        self.replay: ReplayBuffer | None = None
+        self._observe = compiled(self._observe_uncompiled)
+        self._compiled_update = compiled(self._learn)
+        return self.actor
 
-    def connect(self, env_count: int, score_goals: Callable | None, check_fits: Callable) -> None:
-        sizes = self.encoder.size, self.actions.size
-        self._step_bytes, self._check_fits = ReplayBuffer.bytes_per_step(*sizes), check_fits
-        setting = f"{type(self).__name__}.replay_capacity = {self.replay_capacity}"
-        check_fits(self.replay_capacity * self._step_bytes, setting)
+    def _make_critics(self) -> Critics:
+        size = self.encoder.size + self.actions.size
+        bodies = (make_body(self.value_network, size) for _ in range(self.critic_count))
+        return Critics(
+            [Model(b, ValueHead(b.output_size, "fan_in", OFF_POLICY_GAIN)) for b in bodies]
+        )
+
+    def _actor_variables(self) -> Variables:
+        return trainable_variables(actor=self.actor)
+
+    def _most_rounds(self, steps: int) -> int:
+        return math.ceil(steps * self.updates_per_step / self.actor_every)
+
+    def connect(self, envs: int, horizon: int, score_goals: ScoreGoals | None = None) -> None:
+        sizes, name = (self.encoder.size, self.actions.size), type(self).__name__
+        step_bytes = ReplayBuffer.bytes_per_step(*sizes)
+        check_fits(
+            self.replay_capacity * step_bytes, f"{name}.replay_capacity = {self.replay_capacity}"
+        )
+        drawn = self._most_rounds(envs * horizon) * self.actor_every * self.batch_size
+        check_fits(4 * drawn * self.n_step * step_bytes, f"Drawing {drawn} steps for each rollout")
+        width = self.actor.width + sum(critic.width for critic in self.critics.members)
+        check_fits(4 * self.batch_size * width, f"{name}.batch_size on networks of {width} units")
         if self.hindsight:
             self.hindsight.connect(self.time_step_spec.observation, score_goals)
-        self.replay = ReplayBuffer(self.replay_capacity, env_count, *sizes)
+        self.replay = ReplayBuffer(self.replay_capacity, envs, *sizes)
+        self.replay.check_takes(horizon)
 
-    def state(self) -> dict[str, Any]:
-        state = super().state()
-        state["model"] |= {"critics": self.critics}
-        return state | {
+    def model_state(self) -> State:
+        return {**super().model_state(), "critics": self.critics}
+
+    def state(self) -> State:
+        return {
+            **super().state(),
             "target_critics": self.target_critics,
             "actor_optimizer": self._actor_optimizer,
             "critic_optimizer": self._critic_optimizer,
             "steps_seen": self._steps_seen,
             "acts_at_random": self._acts_at_random,
+            "update_credit": self._update_credit,
         }
 
     def after_warm_start(self) -> None:
@@ -115,56 +145,64 @@ class OffPolicyAgent(Agent):
         follow(self.target_critics, self.critics, rate)
 
     def _update(self, experience: Trajectory) -> Metrics:
+        envs, horizon = experience.reward.shape[0], experience.reward.shape[1] - 1
         if self.replay is None:
-            self.connect(experience.reward.shape[0], None, lambda size, what: None)
-        columns, is_ready, discount = self._observe(experience)
-        columns = {name: column.numpy() for name, column in columns.items()}
-        self.replay.add(columns)
+            self.connect(envs, horizon)
+        assert self.replay
+        columns, rounds, discount = self._observe(experience)
+        self.replay.add({name: column.numpy() for name, column in columns.items()})
         metrics = {"replay/size": float(self.replay.size)}
-        if not is_ready or not columns["valid"].any():
+        if not rounds.numpy():
             return metrics
-        rounds = math.ceil(columns["valid"].size * self.updates_per_step / self.actor_every)
-        shape = rounds, self.actor_every, self.batch_size
-        self._check_fits(
-            4 * math.prod(shape) * self.n_step * self._step_bytes, "Sampling one rollout's batches"
-        )
+        # Always as many as a rollout can earn, so that the update compiles once.
+        shape = self._most_rounds(envs * horizon), self.actor_every, self.batch_size
         random = self._train_random.numpy_generator()
         drawn = self.replay.sample(
             math.prod(shape), self.n_step, float(discount), random, self.hindsight
         )
         batches = Transitions(*(tf.constant(c.reshape(*shape, *c.shape[1:])) for c in drawn))
-        return metrics | self._compiled_update(batches)
+        return metrics | self._compiled_update(batches, rounds)
 
-    def _observe_uncompiled(self, experience: Trajectory) -> tuple[dict, Tensor, Tensor]:
-        """Returns the buffer's columns, whether it is time to learn, and the discount."""
-        rows = Rows.of(experience)
+    def _observe_uncompiled(
+        self, experience: Trajectory
+    ) -> tuple[dict[str, Tensor], Tensor, Tensor]:
+        """Returns the buffer's columns, the rounds of updates that they earn, and the discount."""
+        masks = StepMasks.of(experience)
         observations = self.encoder.flatten(experience.observation)
         observations = tf.reshape(observations, [*experience.reward.shape, self.encoder.size])
-        self._absorb(observations[:, :-1], rows.valid)
-        steps = self._steps_seen.assign_add(tf.cast(tf.reduce_sum(rows.valid), tf.int64))
-        self._acts_at_random.assign(self._acts_at_random & (steps < self.random_steps))
+        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas)
         columns = {
             "observation": observations[:, :-1],
             "next_observation": observations[:, 1:],
             "sample": tf.clip_by_value(experience.policy_info["sample"][:, :-1], -1, 1),
             "reward": experience.reward[:, :-1],
-            "bootstraps": rows.bootstraps,
+            "bootstraps": masks.bootstraps,
             "starts_episode": experience.step_type[:, :-1] == StepType.FIRST,
-            "valid": rows.valid > 0,
+            "valid": masks.valid > 0,
         }
         by_time = {k: tf.transpose(c, [1, 0, 2][: c.shape.rank]) for k, c in columns.items()}
-        return by_time, steps >= self.random_steps, self._now(self.discount)
+        return by_time, self._earn_rounds(masks.valid), self._now(self.discount)
 
-    def _learn(self, batches: Transitions) -> Metrics:
-        """Takes batches of shape [rounds, actor_every, batch_size]."""
+    def _earn_rounds(self, valid: Tensor) -> Tensor:
+        new_steps = tf.reduce_sum(tf.cast(valid, tf.int64))
+        is_learning = self._steps_seen.assign_add(new_steps) >= self.random_steps
+        self._acts_at_random.assign(self._acts_at_random & ~is_learning)
+        earned = tf.cast(new_steps, tf.float64) * self.updates_per_step / self.actor_every
+        credit = self._update_credit + earned * tf.cast(is_learning, tf.float64)
+        rounds = tf.floor(credit + 1e-9)  # Ten times 0.1 is a little under 1.
+        self._update_credit.assign(credit - rounds)
+        return tf.minimum(tf.cast(rounds, tf.int32), self._most_rounds(valid.shape.num_elements()))
+
+    def _learn(self, batches: Transitions, rounds: Tensor) -> Metrics:
+        """Takes the first `rounds` of batches of shape [most rounds, actor_every, batch_size]."""
         self._actor_optimizer.learning_rate.assign(self._now(self.actor_learning_rate))
         self._critic_optimizer.learning_rate.assign(self._now(self.critic_learning_rate))
         batches = batches._replace(
-            observation=self.encoder.normalizer.normalize(batches.observation),
-            next_observation=self.encoder.normalizer.normalize(batches.next_observation),
+            observation=self.encoder.normalize(batches.observation),
+            next_observation=self.encoder.normalize(batches.next_observation),
         )
 
-        def one_round(index: Tensor) -> Metrics:
+        def one_round(index: Tensor, _: Nest) -> tuple[Metrics, Nest]:
             turns = [
                 Transitions(*(column[index, turn] for column in batches))
                 for turn in range(self.actor_every)
@@ -175,19 +213,23 @@ class OffPolicyAgent(Agent):
             if not self.actor_goes_first:
                 metrics |= self.improve_actor(turns[-1].observation)
             self._move_targets(self.target_rate)
-            return metrics
+            return metrics, ()
 
-        rounds = batches.reward.shape[0]
-        history = repeat(rounds, lambda index, _: (one_round(index), ()))
-        self.train_step_counter.assign_add(rounds * self.actor_every)
-        metrics = mean_over_steps(history)
+        history = repeat(one_round, batches.reward.shape[0], stop=rounds)
+        self.train_step_counter.assign_add(tf.cast(rounds, tf.int64) * self.actor_every)
+        metrics = {t: tf.reduce_sum(v) / tf.cast(rounds, tf.float32) for t, v in history.items()}
         return metrics | {"loss/total": metrics["loss/critic"] + metrics["loss/actor"]}
 
     def improve_critics(self, batch: Transitions) -> Metrics:
-        future = batch.discount * self.next_value(batch.next_observation)
-        target = self.reward_scale * batch.reward + future
+        reward, next_value = (
+            self.reward_scale * batch.reward,
+            self.next_value(batch.next_observation),
+        )
+        target = targets.td_target(reward, batch.discount, next_value)
         with tf.GradientTape() as tape:
             values = self.critics(batch.observation, batch.sample)
-            loss = tf.add_n([tf.reduce_mean(tf.square(value - target)) for value in values])
+            loss = tf.add_n(
+                [tf.reduce_mean(losses.squared_error(value, target)) for value in values]
+            )
         self._critic_optimizer.apply(self._critic_optimizer.gradients(tape, loss))
         return {"loss/critic": loss, "value/q": tf.reduce_mean(values[0])}

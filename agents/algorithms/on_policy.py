@@ -2,34 +2,33 @@
 
 import abc
 import dataclasses
-from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Literal
 
+import keras
+import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
+from ...base.limits import check_fits
 from ...base.settings import MAX_ENVS, Count, Fraction, NonNegative, Positive
+from ...base.state import Arrays
 from ..agent import Agent
-from ..graphs import Dispatcher
-from ..maths.returns import Rows, generalized_advantages, running_returns
+from ..data.hindsight import ScoreGoals
+from ..data.minibatches import Batch
+from ..graphs import compiled
+from ..maths.moments import Moments
+from ..maths.returns import StepMasks, generalized_advantages, running_returns
 from ..maths.schedules import Schedule
-from ..maths.tensors import Metrics, Tensor, masked_mean, mean_over_steps
-from ..networks.bodies import Mlp, Network, PolicyHead, StochasticActor, dense
-from ..networks.normalizers import Moments, Normalizer
+from ..maths.tensors import masked_mean, mean_over_steps
+from ..networks.bodies import Mlp, make_body
+from ..networks.heads import PolicyHead, ValueHead
+from ..networks.model import Model
+from ..networks.normalizers import Normalizer
 from ..optimizing.epochs import Epochs, Loss
 from ..optimizing.optimizers import Adam, Optimizer
-
-
-class Batch(NamedTuple):
-    """Rows to train on, all along one axis."""
-
-    inputs: Tensor  # Encoded observations.
-    sample: Tensor
-    old: Any  # The distribution that the samples came from.
-    advantage: Tensor
-    old_value: Tensor  # This and the next are normalized, if values are.
-    value_target: Tensor
-    mask: Tensor  # 0 for a row that is no transition.
+from ..state import Variables, trainable_variables
+from ..types import Density, Metrics, State, Tensor
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -62,46 +61,54 @@ class OnPolicyAgent(Agent):
     max_gradient_norm: Positive | None = 0.5
     value_weight: NonNegative = 0.5
 
-    def _build(self) -> StochasticActor:
-        body = Network.from_factory(self.policy_network, self.encoder.size)
-        self.actor = StochasticActor(body, head := PolicyHead(), self.actions)
-        self._value_body = None
+    def _build(self) -> Model[Density]:
+        body, head = make_body(self.policy_network, self.encoder.size), PolicyHead()
+        self.actor: Model[Density] = Model(body, head.make(body.output_size, self.actions))
         if self.value_network:
-            self._value_body = body = Network.from_factory(self.value_network, self.encoder.size)
-        self._value_head = Network(dense(1, head.initializer), body.output_size)
+            body = make_body(self.value_network, self.encoder.size)
+        else:  # The critic is then only a head, on the actor's features.
+            body = make_body(keras.layers.Identity, body.output_size)
+        self.critic = Model(body, ValueHead(body.output_size, head.initializer))
         self._optimizer = Optimizer(self.optimizer, self._optimized(), self.max_gradient_norm)
         self._rewards, self._values = Normalizer(clip=10.0, center=False), Normalizer()
-        # Not state: episodes start afresh on a resume.
         self._running_returns = tf.Variable(tf.zeros([MAX_ENVS]), trainable=False)
         self._epochs = Epochs(
             self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
-        self._compiled_update = Dispatcher(self._learn, xla=self.replicas.count == 1)
+        self._compiled_update = compiled(self._learn, xla=self.replicas.count == 1)
         return self.actor
 
-    @property
-    def _critic_variables(self) -> list[tf.Variable]:
-        body = self._value_body.trainable if self._value_body else ()
-        return [*body, *self._value_head.trainable]
+    def _optimized(self) -> Variables:
+        return trainable_variables(actor=self.actor, critic=self.critic)
 
-    def _optimized(self) -> list[tf.Variable]:
-        return [*self.actor.trainable, *self._critic_variables]
+    def connect(self, envs: int, horizon: int, score_goals: ScoreGoals | None = None) -> None:
+        rows, name = envs * horizon, type(self).__name__
+        width = max(self.actor.width, self.critic.width)
+        check_fits(4 * rows * width, f"A network of {width} units on a rollout of {rows} steps")
+        shuffled = rows if rows > (self.minibatch_size or rows) else 0
+        check_fits(self.epochs * (8 * shuffled + 32), f"{name}.epochs = {self.epochs}")
 
-    def state(self) -> dict[str, Any]:
-        state = super().state()
-        state["model"] |= {
-            "critic": {"body": self._value_body, "head": self._value_head},
-            "rewards": self._rewards,
-            "values": self._values,
-        }
-        return state | {"optimizer": self._optimizer}
+    def model_state(self) -> State:
+        own = {"critic": self.critic, "rewards": self._rewards, "values": self._values}
+        return {**super().model_state(), **own}
 
-    def predict(self, inputs: Tensor) -> tuple[Any, Tensor]:
+    def state(self) -> State:
+        return {**super().state(), "optimizer": self._optimizer}
+
+    def snapshot_episodes(self) -> Arrays:
+        returns = self._running_returns.numpy() if self.normalize_rewards else np.zeros(0, "f4")
+        return super().snapshot_episodes() | {"running_returns": np.trim_zeros(returns, "b")}
+
+    def restore_episodes(self, arrays: Mapping[str, np.ndarray]) -> None:
+        super().restore_episodes(arrays)
+        returns = arrays["running_returns"]
+        self._running_returns.assign(np.pad(returns, (0, MAX_ENVS - len(returns))))
+
+    def predict(self, inputs: Tensor) -> tuple[Density, Tensor]:
         """Returns the action distribution and the value for encoded observations."""
-        features = self.actor.body(inputs)
-        value = self._value_head(self._value_body(inputs) if self._value_body else features)
-        return self.actor.from_features(features), value[:, 0]
+        features = self.actor.features(inputs)
+        return self.actor.head(features), self.critic(inputs if self.value_network else features)
 
     @abc.abstractmethod
     def minibatch_loss(self, batch: Batch) -> Loss:
@@ -111,16 +118,16 @@ class OnPolicyAgent(Agent):
         return self._compiled_update(experience)
 
     def _learn(self, experience: Trajectory) -> Metrics:
-        rows = Rows.of(experience)
+        masks = StepMasks.of(experience)
         observations = self.encoder.flatten(experience.observation)
         observations = tf.reshape(observations, [*experience.reward.shape, self.encoder.size])
-        batch, metrics = self._prepare(observations, experience, rows)
+        batch, metrics = self._prepare(observations, experience, masks)
         self._optimizer.learning_rate.assign(self._learning_rate())
         # Without shuffling, each row of the experience stays a unit: an episode, or an env.
-        metrics |= self._improve(batch, units=rows.valid.shape[0])
+        metrics |= self._improve(batch, units=masks.valid.shape[0])
         metrics["update/learning_rate"] = self._optimizer.learning_rate.value()
         # Only now, or the normalizer's drift would count as a change of policy.
-        self._absorb(observations[:, :-1], rows.valid)
+        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas)
         self.train_step_counter.assign_add(1)
         return metrics
 
@@ -128,7 +135,7 @@ class OnPolicyAgent(Agent):
         return self._now(self.learning_rate)
 
     def _prepare(
-        self, observations: Tensor, experience: Trajectory, rows: Rows
+        self, observations: Tensor, experience: Trajectory, masks: StepMasks
     ) -> tuple[Batch, Metrics]:
         envs, length = experience.reward.shape
 
@@ -137,15 +144,17 @@ class OnPolicyAgent(Agent):
             rest = tensor.shape[1:]
             return tf.reshape(tf.reshape(tensor, [envs, length, *rest])[:, :-1], [-1, *rest])
 
-        inputs = tf.reshape(self.encoder.normalizer.normalize(observations), [envs * length, -1])
+        inputs = tf.reshape(self.encoder.normalize(observations), [envs * length, -1])
         old, values = self.predict(inputs)
         values = tf.reshape(self._values.denormalize(values), [envs, length])
-        rewards = self._scaled_rewards(experience.reward[:, :-1], rows)
+        rewards = self._scaled_rewards(experience.reward[:, :-1], masks)
         discount = self._now(self.discount)
-        advantages = generalized_advantages(rewards, values, rows, discount, self.gae_lambda)
+        advantages = generalized_advantages(rewards, values, masks, discount, self.gae_lambda)
         values = values[:, :-1]
         returns = advantages + values
-        moments = Moments.of(tf.stack([returns, values, advantages], -1), rows.valid, self.replicas)
+        moments = Moments.of(
+            tf.stack([returns, values, advantages], -1), masks.valid, self.replicas.sum
+        )
         if self.normalize_values:
             self._values.absorb(moments.column(0))
         if self.normalize_advantages:
@@ -157,7 +166,7 @@ class OnPolicyAgent(Agent):
             tf.reshape(advantages, [-1]),
             tf.reshape(self._values.normalize(values), [-1]),
             tf.reshape(self._values.normalize(returns), [-1]),
-            tf.reshape(rows.valid, [-1]),
+            tf.reshape(masks.valid, [-1]),
         )
         means, variances = (tf.cast(each, tf.float32) for each in (moments.mean, moments.variance))
         return batch, {
@@ -168,14 +177,14 @@ class OnPolicyAgent(Agent):
             "policy/entropy": masked_mean(batch.old.entropy(), batch.mask),
         }
 
-    def _scaled_rewards(self, rewards: Tensor, rows: Rows) -> Tensor:
+    def _scaled_rewards(self, rewards: Tensor, masks: StepMasks) -> Tensor:
         if self.normalize_rewards:
             measured = rewards
             if self.normalize_rewards == "returns":
                 carried = self._running_returns[: rewards.shape[0]]
-                measured, carry = running_returns(rewards, rows, self._now(self.discount), carried)
+                measured, carry = running_returns(rewards, masks, self._now(self.discount), carried)
                 self._running_returns.assign(tf.pad(carry, [[0, MAX_ENVS - rewards.shape[0]]]))
-            self._rewards.absorb(Moments.of(measured, rows.valid, self.replicas))
+            self._rewards.absorb(Moments.of(measured, masks.valid, self.replicas.sum))
             rewards = self._rewards.normalize(rewards)
         return rewards * self.reward_scale
 

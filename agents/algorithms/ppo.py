@@ -2,19 +2,18 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import tensorflow as tf
 
-from ...base.errors import ConfigError
 from ...base.settings import NonNegative, Positive, configurable
+from ..data.minibatches import Batch
 from ..maths import losses
 from ..maths.schedules import Schedule
-from ..maths.tensors import Metrics, Tensor, masked_mean, mean_over_steps
-from ..networks.bodies import StochasticActor
+from ..maths.tensors import masked_mean, mean_over_steps
 from ..optimizing.epochs import Loss
 from ..optimizing.objectives import KLAdaptiveRate, KLPenalty, Objective
-from .on_policy import Batch, OnPolicyAgent
+from ..types import Metrics, State, Tensor
+from .on_policy import OnPolicyAgent
 
 
 @configurable
@@ -26,7 +25,7 @@ class PPO(OnPolicyAgent):
         objective: `@KLPenalty()`, the default, or `@ClippedRatio()`.
         rate_rule: Steers the learning rate, which `learning_rate` then only starts.
         value_clip: How far a value may usefully move in one update.
-        bounds_weight: The factor on mean actions that lie outside the bounds.
+        bounds_weight: The factor on mean actions that lie outside the bounds of a Box.
     """
 
     objective: Objective = dataclasses.field(default_factory=KLPenalty)
@@ -36,11 +35,6 @@ class PPO(OnPolicyAgent):
     bounds_weight: NonNegative = 0.0
 
     distributable = True
-
-    def _build(self) -> StochasticActor:
-        if self.bounds_weight and self.actions.is_discrete:
-            raise ConfigError("PPO.bounds_weight needs a Box action space; set it to 0.")
-        return super()._build()
 
     def minibatch_loss(self, batch: Batch, units: int = 1) -> Loss:
         new, value = self.predict(batch.inputs)
@@ -52,8 +46,9 @@ class PPO(OnPolicyAgent):
         value_loss = self.value_weight * masked_mean(errors, batch.mask)
         entropy = masked_mean(new.entropy(), batch.mask)
         total = policy_loss + value_loss - self._now(self.entropy_weight) * entropy
-        if self.bounds_weight:
-            total += self.bounds_weight * masked_mean(losses.bounds_excess(new.mean), batch.mask)
+        if self.bounds_weight and not self.actions.is_discrete:
+            excess = losses.bounds_excess(new.mode(), self.actions.closed)
+            total += self.bounds_weight * masked_mean(excess, batch.mask)
         return Loss(total, {"loss/policy": policy_loss, "loss/value": value_loss} | metrics, new)
 
     def _improve(self, batch: Batch, units: int) -> Metrics:
@@ -82,14 +77,5 @@ class PPO(OnPolicyAgent):
         keeps_its_own = self.rate_rule is not None and self.train_step_counter > 0
         return tf.where(keeps_its_own, self._optimizer.learning_rate, super()._learning_rate())
 
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"objective": self.objective}
-
-    def log_lines(self, metrics: dict[str, float]) -> list[str]:
-        return [
-            f"return and value: [{metrics['value/return']:.6g}][{metrics['value/value']:.6g}]",
-            f"normalized advantage: [{metrics['value/advantage']:.6g}]",
-            f"policy loss: [{metrics['loss/policy']:.6g}]",
-            f"value loss: [{metrics['loss/value']:.6g}]",
-            *self.objective.log_lines(metrics),
-        ]
+    def state(self) -> State:
+        return {**super().state(), "objective": self.objective}

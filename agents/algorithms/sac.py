@@ -2,14 +2,17 @@
 
 import dataclasses
 import math
-from typing import Any
 
 import tensorflow as tf
 
 from ...base.settings import Positive, configurable
-from ..maths.tensors import Metrics, Tensor
-from ..networks.model import Critics, SquashedActor
-from ..optimizing.optimizers import Optimizer
+from ..maths import losses, targets
+from ..maths.distributions import SquashedGaussian
+from ..networks.bodies import make_body
+from ..networks.heads import SquashedHead
+from ..networks.model import Critics, Model
+from ..state import Variables
+from ..types import Distribution, Metrics, State, Tensor
 from .off_policy import OffPolicyAgent
 
 
@@ -28,22 +31,27 @@ class SAC(OffPolicyAgent):
     target_entropy: float | None = None
     mean_clip: Positive | None = None
 
-    def _make_actor(self) -> SquashedActor:
-        sizes = self.encoder.size, self.actions.size
-        return SquashedActor(self.policy_network, *sizes, self.mean_clip)
-
-    def _build(self) -> SquashedActor:
-        actor = super()._build()
+    def _build(self) -> Model[Distribution]:
         self.log_temperature = tf.Variable(math.log(self.initial_temperature))
-        self._actor_optimizer = Optimizer(self.optimizer, [*actor.trainable, self.log_temperature])
-        return actor
+        return super()._build()
+
+    def _make_actor(self) -> Model[SquashedGaussian]:
+        body = make_body(self.policy_network, self.encoder.size)
+        head = SquashedHead(body.output_size, self.actions.size, self.mean_clip)
+        self.actor: Model[SquashedGaussian] = Model(body, head)
+        return self.actor
+
+    def _actor_variables(self) -> Variables:
+        return super()._actor_variables() | {"temperature/log": self.log_temperature}
 
     def _soft_value(self, critics: Critics, inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Returns Q plus the entropy's worth at a fresh sample, and that sample's log density."""
         policy = self.actor(inputs)
         sample, log_prob = policy.sample_and_log_prob(self._train_random.normal(policy.mean.shape))
         temperature = tf.stop_gradient(tf.exp(self.log_temperature))
-        return tf.minimum(*critics(inputs, sample)) - temperature * log_prob, log_prob
+        return targets.soft_value(
+            targets.lowest(critics(inputs, sample)), log_prob, temperature
+        ), log_prob
 
     def next_value(self, inputs: Tensor) -> Tensor:
         return self._soft_value(self.target_critics, inputs)[0]
@@ -53,12 +61,10 @@ class SAC(OffPolicyAgent):
         with tf.GradientTape() as tape:
             value, log_prob = self._soft_value(self.critics, inputs)
             loss, entropy = -tf.reduce_mean(value), -tf.reduce_mean(log_prob)
-            total = loss + self.log_temperature * tf.stop_gradient(entropy - target)
+            total = loss + losses.temperature_loss(self.log_temperature, entropy, target)
         self._actor_optimizer.apply(self._actor_optimizer.gradients(tape, total))
         temperature = tf.exp(self.log_temperature)
         return {"loss/actor": loss, "policy/entropy": entropy, "policy/temperature": temperature}
 
-    def state(self) -> dict[str, Any]:
-        state = super().state()
-        state["model"] |= {"temperature": {"log": self.log_temperature}}
-        return state
+    def model_state(self) -> State:
+        return {**super().model_state(), "temperature": {"log": self.log_temperature}}

@@ -2,10 +2,9 @@
 
 import dataclasses
 
-import tensorflow as tf
-
 from ...base.settings import Count, NonNegative, configurable
-from ..maths.tensors import Tensor
+from ..maths import targets
+from ..types import Tensor
 from .ddpg import DDPG
 
 
@@ -29,6 +28,6 @@ class TD3(DDPG):
 
     def next_value(self, inputs: Tensor) -> Tensor:
         sample = self.target_actor(inputs).mode()
-        blur = self.target_noise * self._train_random.normal(sample.shape)
-        sample += tf.clip_by_value(blur, -self.target_noise_clip, self.target_noise_clip)
-        return tf.minimum(*self.target_critics(inputs, tf.clip_by_value(sample, -1, 1)))
+        noise = self._train_random.normal(sample.shape)
+        sample = targets.smoothed_action(sample, noise, self.target_noise, self.target_noise_clip)
+        return targets.lowest(self.target_critics(inputs, sample))

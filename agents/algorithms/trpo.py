@@ -7,11 +7,16 @@ import tensorflow as tf
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Fraction, NonNegative, Positive, configurable
+from ..data.minibatches import Batch
+from ..maths import losses
 from ..maths.schedules import Schedule
-from ..maths.tensors import Metrics, Nest, Tensor, dot, flatten, masked_mean, unflatten
-from ..networks.bodies import StochasticActor
+from ..maths.solvers import conjugate_gradient
+from ..maths.tensors import dot, flatten, masked_mean, unflatten
+from ..networks.model import Model
 from ..optimizing.epochs import Loss
-from .on_policy import Batch, OnPolicyAgent
+from ..state import Variables, trainable_variables
+from ..types import Density, Metrics, Nest, Tensor
+from .on_policy import OnPolicyAgent
 
 
 @configurable
@@ -41,16 +46,16 @@ class TRPO(OnPolicyAgent):
     max_gradient_norm: Positive | None = None
     value_weight: NonNegative = 1.0
 
-    def _build(self) -> StochasticActor:
+    def _build(self) -> Model[Density]:
         if self.value_network is None:
             raise ConfigError("TRPO needs a value_network: a shared one would escape the KL bound.")
         return super()._build()
 
-    def _optimized(self) -> list[tf.Variable]:
-        return self._critic_variables
+    def _optimized(self) -> Variables:
+        return trainable_variables(critic=self.critic)
 
     def minibatch_loss(self, batch: Batch) -> Loss:
-        error = tf.square(self.predict(batch.inputs)[1] - batch.value_target)
+        error = losses.squared_error(self.critic(batch.inputs), batch.value_target)
         loss = self.value_weight * masked_mean(error, batch.mask)
         return Loss(loss, {"loss/value": loss})
 
@@ -125,21 +130,3 @@ class TRPO(OnPolicyAgent):
             "policy/line_search_tries": tries,
             "policy/step_accepted": tf.cast(accepted, tf.float32),
         }
-
-
-def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
-    """Solves A x = target, for a positive definite A that is given as its product with a vector."""
-
-    def refine(x: Tensor, residual: Tensor, direction: Tensor) -> tuple[Tensor, ...]:
-        image, error = times(direction), dot(residual, residual)
-        length = tf.math.divide_no_nan(error, dot(direction, image))
-        residual -= length * image
-        next_direction = residual + dot(residual, residual) / error * direction
-        return x + length * direction, residual, next_direction
-
-    return tf.while_loop(
-        lambda x, residual, direction: dot(residual, residual) > 1e-10,
-        refine,
-        (tf.zeros_like(target), target, target),
-        maximum_iterations=steps,
-    )[0]

@@ -2,14 +2,18 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Settings, configurable
 from ..networks.inputs import flat_size
+from ..types import Spec
 from .replay import ReplayBuffer, Windows
+
+# From rows of achieved and desired goals to rewards, and to terminations if the env can tell.
+ScoreGoals = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
 
 
 @configurable
@@ -26,7 +30,7 @@ class Hindsight(Settings):
     goals: Count = 4
     strategy: Literal["future", "final", "episode"] = "future"
 
-    def connect(self, observation_spec: Any, score_goals: Callable | None) -> None:
+    def connect(self, observation_spec: Spec, score_goals: ScoreGoals | None) -> None:
         keys = sorted(observation_spec) if isinstance(observation_spec, Mapping) else []
         if not {"achieved_goal", "desired_goal"} <= set(keys) or score_goals is None:
             raise ConfigError(

@@ -1,20 +1,20 @@
 """The replay buffer: a ring of [time, envs] rows in NumPy, with n-step targets and hindsight."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ...base.errors import ConfigError
+from ...base.state import Arrays
 
-Columns = dict[str, np.ndarray]
 _CHUNK_BYTES = 4 << 20
 
 
 class Transitions(NamedTuple):
     """The target for (observation, sample) is reward + discount * Q(next_observation)."""
 
-    observation: np.ndarray  # Flattened, and not yet normalized.
+    observation: np.ndarray  # Flattened, and neither scaled nor normalized.
     sample: np.ndarray
     reward: np.ndarray
     discount: np.ndarray
@@ -40,7 +40,7 @@ class ReplayBuffer:
     def __init__(self, capacity: int, env_count: int, observation_size: int, sample_size: int):
         self._length = max(-(-capacity // env_count), 2)
         self._env_count = env_count
-        self._columns: Columns = {
+        self._columns: Arrays = {
             name: np.zeros((self._length, env_count, *shape), dtype)
             for name, (shape, dtype) in self.layout(observation_size, sample_size).items()
         }
@@ -76,13 +76,16 @@ class ReplayBuffer:
         """The number of rows held, times the number of envs."""
         return (self._added - self._oldest) * self._env_count
 
-    def add(self, columns: Columns) -> None:
-        count = len(columns["valid"])
+    def check_takes(self, count: int) -> None:
+        """Refuses rollouts of so many rows that a chunk would be overwritten before it is taken."""
         if count + self._chunk_length > self._length:
             raise ConfigError(
                 f"replay_capacity must be at least {2 * count * self._env_count}, "
                 "twice what one rollout adds."
             )
+
+    def add(self, columns: Mapping[str, np.ndarray]) -> None:
+        self.check_takes(count := len(columns["valid"]))
         rows = self._added + np.arange(count)
         for name, column in self._columns.items():
             column[rows % self._length] = columns[name]
@@ -146,27 +149,32 @@ class ReplayBuffer:
             missing = missing[~self._columns["valid"][row[missing] % self._length, env[missing]]]
         return row, env
 
-    def _rows(self, start: int, stop: int) -> Columns:
+    def _rows(self, start: int, stop: int) -> Arrays:
         rows = np.arange(start, stop) % self._length
         return {name: column[rows] for name, column in self._columns.items()}
 
-    def take_full_chunks(self) -> list[Columns]:
+    def take_full_chunks(self) -> list[Arrays]:
         """Returns each chunk once, when it has filled."""
         size = self._chunk_length
         starts = range(self._chunked, self._added - size + 1, size)
         self._chunked += size * len(starts)
         return [self._rows(start, start + size) for start in starts]
 
-    def tail(self) -> Columns:
+    def snapshot(self) -> Arrays:
         """Returns the rows after the last chunk that was taken."""
         return self._rows(self._chunked, self._added)
 
-    def restore(self, chunks: list[Columns], tail: Columns) -> None:
-        if tail and (stored := tail["valid"].shape[1]) != self._env_count:
+    def check_fits(self, columns: Mapping[str, np.ndarray]) -> None:
+        if columns and (stored := columns["valid"].shape[1]) != self._env_count:
             raise ConfigError(f"The stored replay buffer needs Env.count = {stored}.")
-        for columns in [*chunks, tail] if tail else chunks:
-            self._chunked = self._added
-            for start in range(0, len(columns["valid"]), self._chunk_length):
-                self.add(
-                    {name: c[start : start + self._chunk_length] for name, c in columns.items()}
-                )
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        """Adds stored rows. Call it with each chunk in turn, and last with the snapshot."""
+        self.check_fits(arrays)
+        self._chunked = self._added
+        for start in range(0, len(arrays.get("valid", ())), self._chunk_length):
+            self.add({name: c[start : start + self._chunk_length] for name, c in arrays.items()})
+
+    def end_episodes(self) -> None:
+        """Keeps targets and goals from reaching across a gap before the next rows."""
+        self._open_since = np.full(self._env_count, self._added)

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from .tensors import Tensor
+from ..types import Tensor
 
+IMPOSSIBLE = -1e9  # A logit.
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -91,6 +92,3 @@ class Categorical(NamedTuple):
 
     def fisher_times(self, change: "Categorical") -> "Categorical":
         return Categorical(tf.exp(self.log_probs) * change.log_probs)
-
-
-IMPOSSIBLE = -1e9

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
-from .tensors import Tensor
+from ..types import Tensor
+from .tensors import check_same_shape
 
 
-class Rows(NamedTuple):
+class StepMasks(NamedTuple):
     """What each row of a trajectory is. Its last row only supplies a final observation."""
 
     valid: Tensor  # 1 for a transition, 0 for a reset or padding.
@@ -16,7 +17,7 @@ class Rows(NamedTuple):
     continues: Tensor  # 1 where the next row belongs to the same episode.
 
     @classmethod
-    def of(cls, experience: Trajectory) -> "Rows":
+    def of(cls, experience: Trajectory) -> "StepMasks":
         next_type = experience.next_step_type[:, :-1]
         return cls(
             tf.cast(next_type != StepType.FIRST, tf.float32),
@@ -26,20 +27,21 @@ class Rows(NamedTuple):
 
 
 def generalized_advantages(
-    rewards: Tensor, values: Tensor, rows: Rows, discount: Tensor, gae_lambda: float
+    rewards: Tensor, values: Tensor, masks: StepMasks, discount: Tensor, gae_lambda: float
 ) -> Tensor:
-    """`values` has one more time step than the rest. A lambda of 1 gives Monte-Carlo returns."""
-    errors = rows.valid * (rewards + discount * rows.bootstraps * values[:, 1:] - values[:, :-1])
-    return _scan(errors, discount * gae_lambda * rows.continues, tf.zeros_like(errors[:, 0]), True)
+    """GAE (Schulman et al., 2016). `values` has one more time step than the rest."""
+    check_same_shape(rewards, values[:, 1:], *masks)
+    errors = masks.valid * (rewards + discount * masks.bootstraps * values[:, 1:] - values[:, :-1])
+    return _scan(errors, discount * gae_lambda * masks.continues, tf.zeros_like(errors[:, 0]), True)
 
 
 def running_returns(
-    rewards: Tensor, rows: Rows, discount: Tensor, carried: Tensor
+    rewards: Tensor, masks: StepMasks, discount: Tensor, carried: Tensor
 ) -> tuple[Tensor, Tensor]:
     """Returns each episode's discounted sum of rewards so far, and what the next call carries."""
-    follows = tf.concat([tf.ones_like(carried)[:, None], rows.continues[:, :-1]], 1)
-    returns = _scan(rewards * rows.valid, discount * follows, carried, False)
-    return returns, returns[:, -1] * rows.continues[:, -1]
+    follows = tf.concat([tf.ones_like(carried)[:, None], masks.continues[:, :-1]], 1)
+    returns = _scan(rewards * masks.valid, discount * follows, carried, False)
+    return returns, returns[:, -1] * masks.continues[:, -1]
 
 
 def _scan(terms: Tensor, factors: Tensor, start: Tensor, reverse: bool) -> Tensor:

@@ -2,15 +2,15 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import tensorflow as tf
 
 from ...base.settings import NonNegative, Rule
-from .tensors import Tensor
+from ..types import Tensor
 
 
-def _is_valid(points: Any) -> bool:
+def _is_valid(points: Sequence[Sequence[float]]) -> bool:
     if not points or any(len(point) != 2 for point in points):
         return False
     return points[-1][0] <= 1 and all(a[0] < b[0] for a, b in itertools.pairwise(points))
@@ -20,7 +20,7 @@ _WORDS = "a list of (share of the run, value) with shares rising from 0 to 1"
 Schedule = NonNegative | Annotated[Sequence[Sequence[NonNegative]], Rule(_WORDS, _is_valid)]
 
 
-def value_at(schedule: Any, progress: Tensor) -> Tensor:
+def value_at(schedule: Schedule, progress: Tensor) -> Tensor:
     if isinstance(schedule, int | float):
         return tf.constant(schedule, tf.float32)
     value = tf.constant(schedule[0][1], tf.float32)

@@ -1,19 +1,16 @@
-"""Type names and small operations that all the agents share."""
+"""Small operations on tensors."""
 
-import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import tensorflow as tf
 
-Tensor = Any
-Nest = Any
-Metrics = dict[str, Tensor]  # By summary tag.
+from ..types import Metrics, Tensor
 
 
-def compiled(function: Callable[..., Any], xla: bool = True) -> Any:
-    # Through a partial, or TensorFlow takes the first traces of many objects for retracing.
-    return tf.function(functools.partial(function), jit_compile=xla, autograph=False)
+def check_same_shape(*tensors: Tensor) -> None:
+    """Broadcasting [n] against [n, 1] would give a wrong result in silence."""
+    for tensor in tensors[1:]:
+        tensor.shape.assert_is_compatible_with(tensors[0].shape)
 
 
 def masked_mean(values: Tensor, mask: Tensor, axis: int | None = None) -> Tensor:
@@ -32,23 +29,6 @@ def flatten(tensors: Sequence[Tensor]) -> Tensor:
 def unflatten(vector: Tensor, like: Sequence[Tensor]) -> list[Tensor]:
     parts = tf.split(vector, [tensor.shape.num_elements() for tensor in like])
     return [tf.reshape(part, tensor.shape) for part, tensor in zip(parts, like, strict=True)]
-
-
-def repeat(
-    count: int, step: Callable[[Tensor, Nest], tuple[Metrics, Nest]], carried: Nest = ()
-) -> Metrics:
-    """Calls `step(index, carried)` in a graph loop. Returns its scalars, each stacked."""
-    tags: list[str] = []
-
-    def body(index: Tensor, carried: Nest, history: Any) -> Any:
-        metrics, carried = step(index, carried)
-        tags[:] = metrics
-        return index + 1, carried, history.write(index, tf.stack(list(metrics.values())))
-
-    start = 0, carried, tf.TensorArray(tf.float32, count)
-    *_, history = tf.while_loop(lambda index, *_: index < count, body, start, parallel_iterations=1)
-    table = tf.reshape(history.stack(), [count, len(tags)])
-    return dict(zip(tags, tf.unstack(table, axis=1), strict=True))
 
 
 def mean_over_steps(metrics: Metrics) -> Metrics:

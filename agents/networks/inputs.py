@@ -1,40 +1,27 @@
-"""The two ends of a policy: observations to one vector, and network outputs to actions."""
+"""From an observation to a network's input: flattened, scaled and normalized."""
 
 import functools
 import logging
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.python.util.nest import flatten_up_to
 
-from ..maths.tensors import Nest, Tensor
+from ...base.errors import ShapeError
+from ..maths.moments import Moments
+from ..optimizing.replicas import Replicas
+from ..types import Nest, Spec, Tensor
+from .actions import Bounds
 from .normalizers import Normalizer
 
 _log = logging.getLogger(__name__)
-_HUGE = 1e30  # Envs write "unbounded" as the largest float, too.
 
 
-def _bounds(spec: Any) -> tuple[np.ndarray, np.ndarray]:
-    low, high = getattr(spec, "minimum", -np.inf), getattr(spec, "maximum", np.inf)
-    low, high = (np.broadcast_to(bound, spec.shape).ravel() for bound in (low, high))
-    return low.astype(np.float64), high.astype(np.float64)
-
-
-def _center_and_radius(spec: Any) -> tuple[np.ndarray, np.ndarray, bool]:
-    """Returns the map from [-1, 1] to the bounds (none where they are open), and if all close."""
-    low, high = _bounds(spec)
-    closed = (low > -_HUGE) & (high < _HUGE)
-    usable = closed & (low < high)
-    low, high = np.where(usable, low, -1), np.where(usable, high, 1)
-    return (high + low).astype("f4") / 2, (high - low).astype("f4") / 2, bool(closed.all())
-
-
-def _is_category(spec: Any) -> bool:
+def _is_category(spec: Spec) -> bool:
     return spec.shape.rank == 0 and spec.dtype in (tf.int32, tf.int64) and hasattr(spec, "minimum")
 
 
-def flat_size(spec: Nest) -> int:
+def flat_size(spec: Spec) -> int:
     """A category takes one column for each of its values."""
     return sum(
         int(leaf.maximum - leaf.minimum + 1) if _is_category(leaf) else leaf.shape.num_elements()
@@ -45,56 +32,84 @@ def flat_size(spec: Nest) -> int:
 class ObservationEncoder(tf.Module):
     """Joins the parts of an observation into a vector, in the order of their sorted keys."""
 
-    def __init__(self, spec: Nest, scale_ranges: bool, clip: float | None):
+    def __init__(self, spec: Spec, scale_ranges: bool, clip: float | None):
+        """With no `clip`, it does not normalize."""
         super().__init__()
+        self._leaves = functools.partial(_leaves, spec)
         self._specs = tuple(tf.nest.flatten(spec))
-        self._leaves = functools.partial(flatten_up_to, spec, check_types=False)
-        self._scale_ranges = scale_ranges
+        self._scale_ranges, self._normalizes = scale_ranges, clip is not None
         self.size = flat_size(spec)
         self.normalizer = Normalizer([self.size], clip)
-        if scale_ranges and not all(_center_and_radius(leaf)[2] for leaf in self._specs):
+        bounds = [
+            Bounds(tf.TensorSpec([flat_size(leaf)]) if _is_category(leaf) else leaf)
+            for leaf in self._specs
+        ]
+        self._center = np.concatenate([each.center for each in bounds])
+        self._radius = np.concatenate([each.radius for each in bounds])
+        if scale_ranges and not all(Bounds(leaf).closed.all() for leaf in self._specs):
             _log.info("Not scaling the infinite range of the observations.")
 
+    def __call__(self, observation: Nest) -> Tensor:
+        return self.normalize(self.flatten(observation))
+
     def flatten(self, observation: Nest) -> Tensor:
-        """Returns [batch, size], with all leading axes merged into one."""
+        """Returns the raw values as [batch, size], with all leading axes merged into one."""
         columns = []
-        for value, spec in zip(self._leaves(observation), self._specs, strict=True):
+        for value, spec in self._leaves(observation):
             if _is_category(spec):
                 categories = np.arange(spec.minimum, spec.maximum + 1, dtype=spec.minimum.dtype)
                 columns.append(tf.cast(tf.reshape(value, [-1, 1]) == categories, tf.float32))
-                continue
-            column = tf.reshape(tf.cast(value, tf.float32), [-1, flat_size(spec)])
-            if self._scale_ranges:
-                center, radius, _ = _center_and_radius(spec)
-                column = (column - center) / radius
-            columns.append(column)
+            else:
+                columns.append(tf.reshape(tf.cast(value, tf.float32), [-1, flat_size(spec)]))
         return tf.concat(columns, -1)
 
-    def __call__(self, observation: Nest) -> Tensor:
-        return self.normalizer.normalize(self.flatten(observation))
+    def normalize(self, flat: Tensor) -> Tensor:
+        return self.normalizer.normalize(self._scale(flat))
+
+    def absorb(self, flat: Tensor, mask: Tensor, replicas: Replicas) -> None:
+        if self._normalizes:
+            values = self._scale(flat)
+            mask = self.normalizer.without_outliers(values, mask)
+            self.normalizer.absorb(Moments.of(values, mask, replicas.sum))
+
+    def _scale(self, flat: Tensor) -> Tensor:
+        return (flat - self._center) / self._radius if self._scale_ranges else flat
+
+    def typical_observations(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
+        """Draws the leaves of observations from the running statistics."""
+        flat = self.unscale(
+            np.asarray(self.normalizer.denormalize(random.normal(size=(count, self.size))))
+        )
+        columns = np.split(flat, np.cumsum([flat_size(leaf) for leaf in self._specs])[:-1], axis=1)
+        return [
+            random.integers(leaf.minimum, leaf.maximum + 1, count)
+            if _is_category(leaf)
+            else values.reshape(count, *leaf.shape)
+            for leaf, values in zip(self._specs, columns, strict=True)
+        ]
+
+    def unscale(self, scaled: np.ndarray) -> np.ndarray:
+        return scaled * self._radius + self._center if self._scale_ranges else scaled
 
 
-class ActionDecoder:
-    """Maps samples, which are float vectors, to actions.
-
-    A continuous sample spans the bounds from -1 to 1. A discrete one counts choices from 0.
-    """
-
-    def __init__(self, spec: Any):
-        self._spec = spec
-        self._low, self._high = _bounds(spec)
-        self.size: int = spec.shape.num_elements()
-        self.is_discrete: bool = spec.dtype.is_integer
-        self.center, self.radius, self.is_bounded = _center_and_radius(spec)
-
-    @property
-    def choices(self) -> np.ndarray:
-        return (self._high - self._low + 1).astype(int)
-
-    def __call__(self, sample: Tensor) -> Tensor:
-        if self.is_discrete:
-            action = sample + np.float32(self._low)
-        else:
-            low, high = (np.float32(np.clip(b, -_HUGE, _HUGE)) for b in (self._low, self._high))
-            action = tf.minimum(tf.maximum(self.center + self.radius * sample, low), high)
-        return tf.cast(tf.reshape(action, [-1, *self._spec.shape]), self._spec.dtype)
+def _leaves(spec: Spec, value: Nest, name: str = "observation") -> Iterator[tuple[Tensor, Spec]]:
+    if isinstance(spec, Mapping | tuple | list):
+        for key in sorted(spec) if isinstance(spec, Mapping) else range(len(spec)):
+            try:
+                part = value[key]
+            except (KeyError, IndexError, TypeError):
+                raise ShapeError(f"The policy needs {name}[{key!r}], which is missing.") from None
+            yield from _leaves(spec[key], part, f"{name}[{key!r}]")
+        return
+    shape = list(value.shape) if tf.is_tensor(value) else list(np.shape(value))
+    fits = any(
+        tf.TensorShape(shape[len(shape) - len(each) :]).is_compatible_with(each)
+        for each in (list(spec.shape), [spec.shape.num_elements()])
+        if len(shape) >= len(each)
+    )
+    if not fits and (spec.shape.num_elements() > 1 or len(shape) > 1):
+        raise ShapeError(
+            f"The policy takes a batch of {name}s of shape {tuple(spec.shape)}, "
+            f"and was given the shape {tuple(shape)}."
+        )
+    yield value, spec

@@ -1,74 +1,59 @@
-"""The actors and critics of the off-policy agents. Samples lie in [-1, 1]."""
+"""The one way in which a body and a head are joined."""
 
-import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Generic
 
 import tensorflow as tf
 
-from ..maths.distributions import Gaussian, SquashedGaussian
-from ..maths.tensors import Tensor
-from .bodies import Network, dense
-
-_HEAD_GAIN = 3**-0.5
+from ..maths.targets import polyak_average
+from ..types import Body, Head, Nest, Output, State, Tensor, Weighted
 
 
-class _Headed(tf.Module):
-    def __init__(self, make_body: Callable[[], Any], input_size: int, outputs: int):
+class Model(tf.Module, Generic[Output]):
+    def __init__(self, body: Body, head: Head[Output]):
         super().__init__()
-        self.body = Network.from_factory(make_body, input_size)
-        self.head = Network(dense(outputs, "fan_in", _HEAD_GAIN), self.body.output_size)
-        self.trainable = (*self.body.trainable, *self.head.trainable)
-        self.weights = (*self.body.weights, *self.head.weights)
+        self.body, self.head = body, head
+        self.weights = (*body.weights, *head.weights)
+        self.trainable = (*body.trainable, *head.trainable)
 
-    def state(self) -> dict[str, Any]:
+    def __call__(self, inputs: Nest, action_mask: Tensor | None = None) -> Output:
+        return self.head(self.features(inputs), action_mask)
+
+    def features(self, inputs: Nest) -> Tensor:
+        """Takes rows of [batch, ...], each as a sequence of one step."""
+        steps = tf.nest.map_structure(lambda leaf: tf.expand_dims(leaf, 1), inputs)
+        is_first = tf.ones(tf.shape(tf.nest.flatten(steps)[0])[:2], tf.bool)
+        features, _ = self.body(steps, (), is_first, training=False)
+        return tf.squeeze(features, 1)
+
+    @property
+    def width(self) -> int:
+        """About how many activations one row has."""
+        return sum(each.shape[-1] for each in self.weights if each.shape.rank > 1)
+
+    def state(self) -> State:
         return {"body": self.body, "head": self.head}
-
-
-class DeterministicActor(_Headed):
-    """Its distribution is only for exploring: fixed noise around its action."""
-
-    def __init__(self, make_body: Callable[[], Any], input_size: int, size: int, noise: float):
-        super().__init__(make_body, input_size, size)
-        self._log_std = math.log(noise)
-
-    def __call__(self, inputs: Tensor) -> Gaussian:
-        return Gaussian(tf.tanh(self.head(self.body(inputs))), self._log_std)
-
-
-class SquashedActor(_Headed):
-    def __init__(
-        self, make_body: Callable[[], Any], input_size: int, size: int, clip: float | None
-    ):
-        super().__init__(make_body, input_size, 2 * size)
-        self._mean_clip = clip
-
-    def __call__(self, inputs: Tensor) -> SquashedGaussian:
-        mean, log_std = tf.split(self.head(self.body(inputs)), 2, axis=-1)
-        if self._mean_clip:
-            mean = tf.clip_by_value(mean, -self._mean_clip, self._mean_clip)
-        return SquashedGaussian(mean, tf.clip_by_value(log_std, -20.0, 2.0))
 
 
 class Critics(tf.Module):
     """Q functions of the encoded observation and the sample."""
 
-    def __init__(self, make_body: Callable[[], Any], input_size: int, count: int):
+    def __init__(self, members: Sequence[Model[Tensor]]):
         super().__init__()
-        self._members = tuple(_Headed(make_body, input_size, 1) for _ in range(count))
-        self.trainable = tuple(each for member in self._members for each in member.trainable)
-        self.weights = tuple(each for member in self._members for each in member.weights)
+        self.members = tuple(members)
+        self.weights = tuple(each for member in members for each in member.weights)
+        self.trainable = tuple(each for member in members for each in member.trainable)
 
     def __call__(self, inputs: Tensor, sample: Tensor) -> list[Tensor]:
         both = tf.concat([inputs, sample], -1)
-        return [member.head(member.body(both))[:, 0] for member in self._members]
+        return [member(both) for member in self.members]
 
-    def state(self) -> dict[str, Any]:
-        return {str(index): member for index, member in enumerate(self._members)}
+    def state(self) -> State:
+        return {str(index): member for index, member in enumerate(self.members)}
 
 
-def follow(target: Any, source: Any, rate: float) -> None:
+def follow(target: Weighted, source: Weighted, rate: float) -> None:
     """Moves a target network's weights a share of the way to its source's."""
     for slow, fast in zip(target.weights, source.weights, strict=True):
         if slow.dtype.is_floating:
-            slow.assign((1 - rate) * slow + rate * fast)
+            slow.assign(polyak_average(slow, fast, rate))

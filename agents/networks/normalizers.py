@@ -1,49 +1,14 @@
-"""Streaming statistics, for observations, rewards and value targets alike."""
+"""Scaling by running statistics, for observations, rewards and value targets alike."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..maths.tensors import Tensor, flatten, unflatten
-from ..optimizing.replicas import Replicas
+from ..maths.moments import Moments
+from ..types import State, Tensor
 
-
-class Moments(NamedTuple):
-    """In float64, as float32 would lose a small variance beside a large mean."""
-
-    size: Tensor
-    mean: Tensor
-    m2: Tensor  # The sum of squared deviations from the mean.
-
-    @classmethod
-    def of(cls, values: Tensor, mask: Tensor, replicas: Replicas) -> "Moments":
-        """Reduces over the leading axes, which `mask` covers, and over the replicas."""
-        shape = values.shape[mask.shape.rank :]
-        values = tf.reshape(tf.cast(values, tf.float64), [-1, shape.num_elements()])
-        mask = tf.reshape(tf.cast(mask, tf.float64), [-1, 1])
-        sums = [tf.reduce_sum(mask), tf.reduce_sum(values * mask, 0)]
-        size, total = unflatten(replicas.sum(flatten(sums)), sums)
-        mean = total / tf.maximum(size, 1.0)
-        m2 = replicas.sum(tf.reduce_sum(tf.square(values - mean) * mask, 0))
-        return cls(size, tf.reshape(mean, shape), tf.reshape(m2, shape))
-
-    def column(self, index: int) -> "Moments":
-        return Moments(self.size, self.mean[index], self.m2[index])
-
-    def merge(self, other: "Moments") -> "Moments":
-        size = self.size + other.size
-        share, gap = other.size / tf.maximum(size, 1.0), other.mean - self.mean
-        m2 = self.m2 + other.m2 + tf.square(gap) * self.size * share
-        return Moments(size, self.mean + gap * share, m2)
-
-    @property
-    def variance(self) -> Tensor:
-        return self.m2 / tf.maximum(self.size, 1.0)
-
-    def standardize(self, values: Tensor) -> Tensor:
-        deviation = tf.cast(tf.sqrt(self.variance), tf.float32)
-        return (values - tf.cast(self.mean, tf.float32)) / (deviation + 1e-8)
+_ABSURD = 1e6  # Times the size of the values so far.
+_RARE = 0.01
 
 
 class Normalizer(tf.Module):
@@ -68,6 +33,15 @@ class Normalizer(tf.Module):
         self.mean.assign(merged.mean)
         self.m2.assign(merged.m2)
 
+    def without_outliers(self, values: Tensor, mask: Tensor) -> Tensor:
+        """Masks a few rows with a reading such as 1e12, which would swamp all others for good."""
+        size = 1 + tf.abs(self.mean) + tf.sqrt(self.moments.variance)
+        is_absurd = tf.reduce_any(tf.abs(values) > tf.cast(_ABSURD * size, tf.float32), -1)
+        outliers = mask * tf.cast(is_absurd, tf.float32)
+        count, rows = tf.reduce_sum(outliers), tf.reduce_sum(mask)
+        are_rare = (count <= tf.maximum(1.0, _RARE * rows)) & (2 * count < rows)
+        return tf.where(are_rare, mask - outliers, mask)
+
     def _shift_and_scale(self) -> tuple[Tensor, Tensor]:
         variance = tf.cast(self.moments.variance, tf.float32)
         scale = tf.where(self.count > 1, tf.sqrt(variance + self.EPSILON), 1.0)
@@ -82,5 +56,5 @@ class Normalizer(tf.Module):
         shift, scale = self._shift_and_scale()
         return values * scale + shift
 
-    def state(self) -> dict[str, tf.Variable]:
+    def state(self) -> State:
         return {"count": self.count, "mean": self.mean, "m2": self.m2}

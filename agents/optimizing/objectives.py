@@ -7,9 +7,11 @@ from typing import Annotated
 import tensorflow as tf
 
 from ...base.settings import NonNegative, Positive, Rule, Settings, configurable
-from ..maths.tensors import Metrics, Tensor, masked_mean
+from ..maths import losses
+from ..maths.tensors import masked_mean
+from ..types import Metrics, State, Tensor
 
-_Factor = Annotated[float, Rule("a number of at least 1", lambda value: value >= 1)]
+_Factor = Annotated[float, Rule[float]("a number of at least 1", lambda value: value >= 1)]
 _PENALTY_RANGE = 1e-6, 1e6  # From 0 or infinity, multiplying would never bring it back.
 
 
@@ -24,10 +26,7 @@ class Objective(Settings, abc.ABC):
         """Is told the KL of a whole update."""
         return {}
 
-    def log_lines(self, metrics: dict[str, float]) -> list[str]:
-        return []
-
-    def state(self) -> dict[str, tf.Variable]:
+    def state(self) -> State:
         return {}
 
 
@@ -59,15 +58,11 @@ class KLPenalty(Objective):
     def loss(
         self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
     ) -> tuple[Tensor, Metrics]:
-        unit_kl = masked_mean(kl, mask, axis=1)
-        excess = tf.nn.relu(unit_kl - self.cutoff_factor * self.target)
-        losses = (
-            -masked_mean(ratio * advantage, mask, axis=1)
-            + self.penalty * unit_kl
-            + self.cutoff_weight * tf.square(excess)
-        )
+        excess = tf.nn.relu(masked_mean(kl, mask, axis=1) - self.cutoff_factor * self.target)
+        by_unit = losses.kl_penalized_surrogate(ratio, advantage, kl, mask, self.penalty)
+        by_unit += self.cutoff_weight * tf.square(excess)
         cut_off = tf.reduce_sum(tf.cast(excess > 0, tf.float32))
-        return masked_mean(losses, tf.reduce_max(mask, 1)), {"policy/kl_cutoff": cut_off}
+        return masked_mean(by_unit, tf.reduce_max(mask, 1)), {"policy/kl_cutoff": cut_off}
 
     def adapt(self, kl_change: Tensor) -> Metrics:
         penalty = self.penalty.value()
@@ -77,17 +72,7 @@ class KLPenalty(Objective):
         self.penalty.assign(tf.clip_by_value(penalty * self.adaptation**direction, *_PENALTY_RANGE))
         return {"policy/penalty": penalty, "policy/penalty_direction": direction}
 
-    def log_lines(self, metrics: dict[str, float]) -> list[str]:
-        cut_off = int(metrics["policy/kl_cutoff"])
-        change = {1.0: ["increase penalty"], 0.0: [], -1.0: ["decrease penalty"]}
-        return [
-            *([f"kl cutoff! [{cut_off}]"] if cut_off else []),
-            f"current penalty: [{metrics['policy/penalty']:.6g}]",
-            f"kl change: [{metrics['policy/kl_change']:.6f}]",
-            *change[metrics["policy/penalty_direction"]],
-        ]
-
-    def state(self) -> dict[str, tf.Variable]:
+    def state(self) -> State:
         return {"penalty": self.penalty}
 
 
@@ -111,12 +96,9 @@ class ClippedRatio(Objective):
     def loss(
         self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
     ) -> tuple[Tensor, Metrics]:
-        gains = tf.minimum(ratio * advantage, self.clamp(ratio) * advantage)
+        by_row = losses.clipped_surrogate(ratio, self.clamp(ratio), advantage)
         clipped = tf.cast(tf.abs(ratio - 1) > self.clip, tf.float32)
-        return -masked_mean(gains, mask), {"policy/clip_fraction": masked_mean(clipped, mask)}
-
-    def log_lines(self, metrics: dict[str, float]) -> list[str]:
-        return [f"kl change: [{metrics['policy/kl_change']:.6f}]"]
+        return masked_mean(by_row, mask), {"policy/clip_fraction": masked_mean(clipped, mask)}
 
 
 @configurable

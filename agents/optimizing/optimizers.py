@@ -1,14 +1,18 @@
 """Keras 3 optimizers, and the little that agents need around them."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+import inspect
+import logging
+from collections.abc import Callable, Mapping, Sequence
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from ...base.errors import ConfigError
 from ...base.settings import configurable
-from ..maths.tensors import Tensor
+from ..types import State, Tensor
+
+_log = logging.getLogger(__name__)
 
 
 @configurable
@@ -26,7 +30,7 @@ class RMSprop(keras.optimizers.RMSprop):
         _check(self, decay=decay, epsilon=epsilon)
         super().__init__(rho=decay, epsilon=epsilon)
 
-    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+    def update_step(self, gradient: Tensor, variable: tf.Variable, learning_rate: Tensor) -> None:
         mean_square = self._velocities[self._get_variable_index(variable)]
         self.assign(mean_square, self.rho * mean_square + (1 - self.rho) * tf.square(gradient))
         self.assign_sub(variable, learning_rate * gradient / (tf.sqrt(mean_square) + self.epsilon))
@@ -59,7 +63,7 @@ class Muon(keras.optimizers.Muon):
         )
 
 
-def _check(optimizer: Any, **values: Any) -> None:
+def _check(optimizer: keras.Optimizer, **values: object) -> None:
     for name, value in values.items():
         if not (isinstance(value, int | float) and 0 <= value < 1):
             raise ConfigError(
@@ -72,17 +76,15 @@ class Optimizer:
 
     def __init__(
         self,
-        make: Callable[[], Any],
-        variables: Sequence[tf.Variable],
+        make: Callable[[], object],
+        variables: Mapping[str, tf.Variable],
         max_gradient_norm: float | None = None,
     ):
-        self.variables = list(variables)
+        self._names, self.variables = list(variables), list(variables.values())
         self._max_gradient_norm = max_gradient_norm
-        self._keras = make()
-        if not isinstance(self._keras, keras.optimizers.Optimizer):
-            raise ConfigError(f"An optimizer must be one of Keras 3, not {self._keras!r}.")
+        self._keras = _with_a_plain_rate(make())
         self._keras.build(self.variables)
-        self.learning_rate = self._keras._learning_rate.value
+        self.learning_rate = self._keras.learning_rate.value
 
     def gradients(self, tape: tf.GradientTape, loss: Tensor) -> list[Tensor]:
         return tape.gradient(loss, self.variables, unconnected_gradients="zero")
@@ -95,7 +97,37 @@ class Optimizer:
         self._keras.apply(gradients, self.variables)
         return norm
 
-    def state(self) -> dict[str, tf.Variable]:
-        names = ["iterations", "learning_rate"]
-        names += [f"slot_{index}" for index in range(len(self._keras.variables) - len(names))]
-        return {name: each.value for name, each in zip(names, self._keras.variables, strict=True)}
+    def state(self) -> State:
+        iterations, rate, *slots = self._keras.variables
+        named: dict[str, tf.Variable] = {}
+        for slot in slots:
+            named[self._name_of(slot, named)] = slot.value
+        return {"iterations": iterations.value, "learning_rate": rate.value, "slots": named}
+
+    def _name_of(self, slot: keras.Variable, taken: Mapping[str, tf.Variable]) -> str:
+        """Such as actor/body/dense/kernel/momentum. Keras names a slot after its variable."""
+        for name, variable in zip(self._names, self.variables, strict=True):
+            stem = variable.name.replace("/", "_").replace(":", "_") + "_"
+            candidate = f"{name}/{slot.name.removeprefix(stem)}"
+            fits = slot.name.startswith(stem) and tuple(variable.shape) == tuple(slot.shape)
+            if fits and candidate not in taken:
+                return candidate
+        return f"other_{len(taken)}"
+
+
+def _with_a_plain_rate(optimizer: object) -> keras.Optimizer:
+    """The agent sets the rate before each update, so one that the optimizer has is dropped."""
+    if not isinstance(optimizer, keras.Optimizer):
+        raise ConfigError(f"An optimizer must be one of Keras 3, not {optimizer!r}.")
+    is_plain = isinstance(rate := optimizer.learning_rate, keras.Variable)
+    parameter = inspect.signature(type(optimizer)).parameters.get("learning_rate")
+    default = parameter.default if parameter else None
+    if not is_plain or (isinstance(default, float) and rate.numpy() != np.float32(default)):
+        _log.warning(
+            "The learning rate of your %s is dropped. The agent's own setting, such as "
+            "PPO.learning_rate, applies instead, and takes a schedule.",
+            type(optimizer).__name__,
+        )
+    if is_plain:
+        return optimizer
+    return type(optimizer).from_config(optimizer.get_config() | {"learning_rate": 0.0})

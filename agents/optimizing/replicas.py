@@ -4,7 +4,7 @@ import contextlib
 
 import numpy as np
 
-from ..maths.tensors import Tensor
+from ..types import Tensor
 
 
 class Replicas:
@@ -24,7 +24,7 @@ class Replicas:
         """Gives every replica what the first has passed."""
         return data
 
-    def take_leave(self) -> None:
+    def barrier_before_exit(self) -> None:
         """Comes after the last sum that matters, and before the process may end."""
 
     def time_limit(self) -> contextlib.AbstractContextManager[None]:

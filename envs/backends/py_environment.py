@@ -2,30 +2,37 @@
 
 import contextlib
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
 from ...base.errors import ConfigError
+from ..spaces import Observation
+
+if TYPE_CHECKING:  # A worker loads TensorFlow only if the env does.
+    from tf_agents.environments import PyEnvironment
+    from tf_agents.typing.types import NestedArraySpec
 
 
 class PyEnvironmentAdapter(gymnasium.Env):
-    def __init__(self, environment: Any):
+    def __init__(self, environment: "PyEnvironment"):
         if environment.batched:
             raise ConfigError("The PyEnvironment is batched. Give one copy, and set Env.count.")
         self._environment = environment
         self.observation_space = _space(environment.observation_spec(), is_action=False)
         self.action_space = _space(environment.action_spec(), is_action=True)
 
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+    def reset(
+        self, *, seed: int | None = None, options: dict | None = None
+    ) -> tuple[Observation, dict]:
         if seed is not None:
             with contextlib.suppress(NotImplementedError):
                 self._environment.seed(seed)
         return self._environment.reset().observation, {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict]:
         step = self._environment.step(np.asarray(action, self._environment.action_spec().dtype))
         last, final = bool(step.is_last()), bool(step.discount == 0)
         try:
@@ -34,14 +41,14 @@ class PyEnvironmentAdapter(gymnasium.Env):
             info = {}
         return step.observation, step.reward, last and final, last and not final, info
 
-    def render(self) -> Any:
+    def render(self) -> Observation:
         return self._environment.render("rgb_array")
 
     def close(self) -> None:
         self._environment.close()
 
 
-def _space(spec: Any, is_action: bool) -> spaces.Space:
+def _space(spec: "NestedArraySpec", is_action: bool) -> spaces.Space:
     if isinstance(spec, Mapping):
         return spaces.Dict({key: _space(part, is_action) for key, part in spec.items()})
     if isinstance(spec, tuple | list):

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+PHYSICS_CLIENT_BYTES = 29 << 20  # The memory of one PyBullet world.
+
 
 @dataclasses.dataclass(frozen=True)
 class Robot:

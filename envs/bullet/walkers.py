@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from ...base.startup import native_output_silenced
-from ..batch import LAST, EnvBatch, Steps, Task
+from ..batch import LAST, EnvBatch, EpisodeStart, OpenEpisode, Steps, Task
 from .robots import Robot
 from .world import STEP_SECONDS, BulletWorld
 
@@ -44,6 +44,7 @@ class WalkerBatch(EnvBatch):
         )
         self._forbidden_feet = [robot.feet.index(foot) for foot in robot.must_not_touch]
         self._generators: list[np.random.Generator] = []
+        self._starts: dict[int, EpisodeStart] = {}
         self._ended = np.ones(size, bool)
         self._ages = np.zeros(size, int)
         self._part_counts = np.full(size, self._worlds[0].part_count)
@@ -51,15 +52,29 @@ class WalkerBatch(EnvBatch):
         self._distances = np.zeros(size)
         self._contacts = np.zeros((size, feet), np.float32)
 
-    def reset(self, seeds: Sequence[int]) -> Steps:
+    def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
         self._generators = [np.random.default_rng(seed) for seed in seeds]
         self._ended = np.ones(self.size, bool)
-        return self.step(np.zeros((self.size, *self.task.action_space.shape), np.float32))
+        return self.step(np.zeros((self.size, *self.task.action_shape), np.float32))
+
+    def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
+        """Runs the physics up to each episode's last action, which is then an ordinary step."""
+        last = np.zeros((self.size, *self.task.action_shape), np.float32)
+        for env, (start, actions) in enumerate(episodes):
+            self._generators[env].bit_generator.state = start  # type: ignore[assignment]
+            self._ended[env] = not len(actions)
+            if len(actions):
+                world = self._start_episode(env)
+                self._start_heights[env], self._contacts[env] = world.read()[2], 0
+                for torques in self._torques(actions[:-1]):
+                    self._contacts[env] = world.step(torques)
+                self._ages[env], last[env] = len(actions) - 1, actions[-1]
+        return self.step(last)
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         for env in restart:
             self._ended[env] = True
-        first, robot = self._ended, self._robot
+        first, robot, self._starts = self._ended, self._robot, {}
         state, contacts = self._simulate(actions)
         heights, pitches = state[:, 2], state[:, 4]
         self._ages += 1
@@ -84,20 +99,28 @@ class WalkerBatch(EnvBatch):
         rows["observation"] = np.minimum(np.maximum(observations, -5), 5)
         self._distances, self._ended = distances, rows["step_type"] == LAST
         self._contacts[:] = contacts
-        return Steps(rows, {})
+        return Steps(rows, {}, self._starts)
+
+    def _torques(self, actions: np.ndarray) -> list[list[float]]:
+        return (np.minimum(np.maximum(actions, -1), 1) * self._worlds[0].max_torque).tolist()
+
+    def _start_episode(self, env: int) -> BulletWorld:
+        world, generator = self._worlds[env], self._generators[env]
+        self._starts[env] = dict(generator.bit_generator.state)
+        world.reset(generator.uniform(-0.1, 0.1, len(world.max_torque)))
+        return world
 
     def _simulate(self, actions: np.ndarray) -> tuple[np.ndarray, list[list[bool]]]:
         """Steps or resets each world. Returns their states, and which feet touch the floor."""
-        torques = np.minimum(np.maximum(actions, -1), 1) * self._worlds[0].max_torque
         states, contacts = [], []
-        for world, generator, ended, torque in zip(
-            self._worlds, self._generators, self._ended.tolist(), torques.tolist(), strict=True
+        for env, (world, ended, torques) in enumerate(
+            zip(self._worlds, self._ended.tolist(), self._torques(actions), strict=True)
         ):
             if ended:
-                world.reset(generator.uniform(-0.1, 0.1, len(torque)))
+                self._start_episode(env)
                 contacts.append([False] * len(self._robot.feet))
             else:
-                contacts.append(world.step(torque))
+                contacts.append(world.step(torques))
             states += world.read()
         return np.array(states).reshape(self.size, -1), contacts
 

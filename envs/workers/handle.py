@@ -1,22 +1,26 @@
 """The trainer's end of one worker process."""
 
-import contextlib
+import logging
 import os
+import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
+from multiprocessing.connection import Connection
 
-from ...base.errors import AnticsError, ConfigError
-from .channel import Channel
-from .cpus import pin, polite_children
+from ...base.errors import AnticsError
+from ...base.scheduling import pin, polite_children
+from .messages import Answer, Reply
 
+_log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _SPIN_SECONDS = 0.003  # Only on a core of its own: under a CPU quota, spinning would spend it.
+_SECONDS_TO_FINISH_A_REQUEST = 2.0
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -25,10 +29,19 @@ class WorkerError(AnticsError):
 
 
 class WorkerHandle:
-    def __init__(self, number: int, cpu: int | None):
-        self._number = number
+    """Strictly request and reply, over a socket. It needs no shared memory, so no `/dev/shm`."""
+
+    def __init__(self, number: int, cpu: int | None, timeout: float, warn: Callable[[str], None]):
+        self._number, self._timeout, self._warn = number, timeout, warn
         ours, theirs = socket.socketpair()
-        self._socket, self._channel = ours, Channel(ours)
+        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # For a stall within a message.
+            ours.setsockopt(
+                socket.SOL_SOCKET, option, struct.pack("ll", min(int(timeout) + 1, 2**31 - 1), 0)
+            )
+        self._connection = Connection(ours.detach())
+        self._poller = select.poll()
+        self._poller.register(self._connection, select.POLLIN)
+        self._is_busy = self._has_stalled = False
         self._crash_report = tempfile.TemporaryFile()  # noqa: SIM115
         descriptors = theirs.fileno(), self._crash_report.fileno()
         arguments = *descriptors, 0 if cpu is None else _SPIN_SECONDS
@@ -43,57 +56,82 @@ class WorkerHandle:
                 start_new_session=True,
             )
         theirs.close()
-        ours.settimeout(_POLL_SECONDS)
         if cpu is not None:
             pin(self._process.pid, cpu)
 
-    def request(self, name: str, *arguments: Any) -> None:
-        if name == "make":  # It may exceed the socket's buffer while Python is still starting.
-            self._socket.settimeout(None)
-        with contextlib.suppress(OSError):  # `reply` reports a worker that is gone.
-            self._channel.send((name, arguments))
-        if name == "make":
-            self._socket.settimeout(_POLL_SECONDS)
+    def request(self, name: str, *arguments: object) -> None:
+        """`reply` reports whatever goes wrong here."""
+        self._is_busy = True
+        try:
+            self._connection.send((name, arguments))
+        except OSError as error:
+            self._has_stalled = isinstance(error, BlockingIOError)
 
-    def reply(self, timeout: float, while_waiting: Callable[[], None]) -> Any:
+    def reply(self, while_waiting: Callable[[], None]) -> Answer:
         waited = 0.0
-        while True:
-            try:
-                outcome, value = self._channel.receive()
-                break
-            except TimeoutError:
-                while_waiting()
-                if (waited := waited + _POLL_SECONDS) >= timeout:
-                    self._process.send_signal(signal.SIGUSR1)
-                    time.sleep(0.2)
-                    raise self._error(
-                        f"gave no answer within {timeout:g} s (Machine.worker_timeout)"
-                    ) from None
-            except (EOFError, ConnectionError):
-                self.close()
-                raise self._error(f"exited with code {self._process.returncode}") from None
-        if outcome == "refused":
-            raise ConfigError(value)
-        if outcome == "raised":
-            raise WorkerError(f"Worker {self._number} raised an exception.\n{value.rstrip()}")
+        while not self._has_stalled and not self._poller.poll(1000 * _POLL_SECONDS):
+            while_waiting()
+            self._has_stalled = (waited := waited + _POLL_SECONDS) >= self._timeout
+        if self._has_stalled:
+            raise self._hung()
+        try:
+            reply: Reply = self._connection.recv()
+        except BlockingIOError:
+            raise self._hung() from None
+        except (EOFError, OSError):
+            self.close()
+            raise self._error(f"exited with code {self._process.returncode}") from None
+        self._is_busy = False
+        value, error, warnings = reply
+        for warning in warnings:
+            self._warn(warning)
+        if isinstance(error, str):
+            raise WorkerError(f"Worker {self._number} raised an exception.\n{error.rstrip()}")
+        if error:
+            raise error
         return value
+
+    def _hung(self) -> WorkerError:
+        self._process.send_signal(signal.SIGUSR1)
+        time.sleep(0.2)
+        self._process.kill()
+        return self._error(f"gave no answer within {self._timeout:g} s (Machine.worker_timeout)")
 
     def _error(self, what: str) -> WorkerError:
         self._crash_report.seek(0)
         report = self._crash_report.read().decode(errors="replace")
         return WorkerError(f"Worker {self._number} {what}.\n{report}".rstrip())
 
+    def finish_request(self, deadline: float) -> None:
+        """Kills a worker that is stuck in an env, as it would never get to closing it."""
+        seconds = max(deadline - time.monotonic(), 0)
+        if self._is_busy and not self._connection.closed and not self._poller.poll(1000 * seconds):
+            self._process.kill()
+
     def hang_up(self) -> None:
         """Tells the worker to close its envs and exit."""
-        self._channel.close()
+        self._connection.close()
 
-    def close(self, deadline: float | None = None) -> None:
+    def close(self) -> None:
         self.hang_up()
         try:
-            self._process.wait(1.0 if deadline is None else deadline - time.monotonic())
+            self._process.wait(self._timeout)
         except subprocess.TimeoutExpired:
+            _log.warning(
+                "Worker %d is killed before its envs have closed (Machine.worker_timeout).",
+                self._number,
+            )
             self._process.kill()
             self._process.wait()
+
+
+def close_all(workers: list[WorkerHandle]) -> None:
+    deadline = time.monotonic() + _SECONDS_TO_FINISH_A_REQUEST
+    for worker in workers:
+        worker.finish_request(deadline)
+        worker.hang_up()
+    while workers:
+        workers.pop().close()
 
 
 def _import_path() -> list[str]:

@@ -2,21 +2,27 @@
 
 import contextlib
 import faulthandler
+import logging
+import logging.handlers
 import os
+import select
 import signal
-import socket
 import sys
 import threading
 import time
 import traceback
-from typing import Any
+from multiprocessing.connection import Connection
 
 import numpy as np
 
-from ...base.errors import ConfigError
-from ..batch import EnvBatch
-from . import transfer as parcel
-from .channel import Channel
+from ...base.errors import AnticsError, ConfigError, first_message
+from ...config import gin_state
+from ..backends.registry import make_batch
+from ..batch import CannotReplay, EnvBatch, GoalScores, OpenEpisode, Steps, Task
+from .messages import PackedSteps, Reply
+from .transfer import PackedEnv
+
+_SECONDS_TO_CLOSE_AS_AN_ORPHAN = 3
 
 
 class Server:
@@ -24,23 +30,27 @@ class Server:
 
     _batch: EnvBatch
 
-    def make(self, contents: parcel.Parcel, size: int) -> Any:
-        self._batch = contents.unpack().make_batch(size)
-        return self._batch.task, parcel.usage()
+    def make(self, packed: PackedEnv, size: int) -> Task:
+        self._batch = make_batch(packed.unpack(), size)
+        return self._batch.task
 
-    def reset(self, seeds: list[int]) -> Any:
-        rows, infos = self._batch.reset(seeds)
-        return rows.tobytes(), infos, parcel.usage()
+    def reset(self, seeds: list[int], seed_every_episode: bool) -> PackedSteps:
+        return _packed(self._batch.reset(seeds, seed_every_episode))
 
-    def step(self, actions: bytes, dtype: str, restart: list[int]) -> Any:
-        shape = (self._batch.size, *self._batch.task.action_space.shape)
-        rows, infos = self._batch.step(np.frombuffer(actions, dtype).reshape(shape), restart)
-        return rows.tobytes(), infos
+    def step(self, actions: bytes, dtype: str, restart: list[int]) -> PackedSteps:
+        shape = self._batch.size, *self._batch.task.action_shape
+        return _packed(self._batch.step(np.frombuffer(actions, dtype).reshape(shape), restart))
 
-    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> Any:
+    def replay(self, episodes: list[OpenEpisode]) -> PackedSteps:
+        return _packed(self._batch.replay(episodes))
+
+    def used_bindings(self) -> list[gin_state.Key]:
+        return gin_state.used()
+
+    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
         return self._batch.score_goals(achieved, desired)
 
-    def render(self) -> Any:
+    def render(self) -> np.ndarray:
         return self._batch.render()
 
     def close(self) -> None:
@@ -48,10 +58,42 @@ class Server:
             self._batch.close()
 
 
+def _packed(steps: Steps) -> PackedSteps:
+    return steps.rows.tobytes(), steps.infos, steps.starts
+
+
 def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
-        time.sleep(1)
+        time.sleep(0.5)
+    time.sleep(_SECONDS_TO_CLOSE_AS_AN_ORPHAN)
     os._exit(1)
+
+
+def _serve(server: Server, connection: Connection, spin_seconds: float) -> None:
+    warnings = logging.handlers.BufferingHandler(capacity=1000)
+    (logger := logging.getLogger(__package__.partition(".")[0])).addHandler(warnings)
+    logger.propagate = False
+    poller = select.poll()
+    poller.register(connection, select.POLLIN)
+    while True:
+        # A core that has gone idle is slow to wake, above all in a virtual machine.
+        deadline = time.perf_counter() + spin_seconds
+        while not poller.poll(0) and time.perf_counter() < deadline:
+            os.sched_yield()
+        request, arguments = connection.recv()
+        value: object = None
+        error: AnticsError | str | None = None
+        try:
+            value = getattr(server, request)(*arguments)
+        except ConfigError as refusal:
+            error = ConfigError(first_message(refusal))
+        except CannotReplay as refusal:
+            error = refusal
+        except Exception:
+            error = traceback.format_exc()
+        reply: Reply = value, error, [record.getMessage() for record in warnings.buffer]
+        warnings.buffer.clear()
+        connection.send(reply)
 
 
 def main() -> None:
@@ -62,19 +104,8 @@ def main() -> None:
     faulthandler.enable(report_fd, all_threads=False)
     faulthandler.register(signal.SIGUSR1, report_fd, all_threads=False)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    channel, server = Channel(socket.socket(fileno=socket_fd)), Server()
-    with contextlib.suppress(EOFError, ConnectionError):
-        while True:
-            channel.spin(spin_seconds)
-            request, arguments = channel.receive()
-            try:
-                reply = "ok", getattr(server, request)(*arguments)
-            except ConfigError as error:
-                reply = "refused", error.args[0]
-            except Exception:
-                reply = "raised", traceback.format_exc()
-            channel.send(reply)
-    server.close()
+    with contextlib.closing(Server()) as server, contextlib.suppress(EOFError, OSError):
+        _serve(server, Connection(socket_fd), spin_seconds)
 
 
 if __name__ == "__main__":

@@ -1,18 +1,20 @@
 """A batch of envs spread over worker processes, which are restarted when they fail."""
 
+import functools
 import itertools
 import logging
-import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
-from ..batch import EnvBatch, Steps
+from ...base.errors import ConfigError
+from ...base.scheduling import own_cpus
+from ...config import gin_state
+from ..batch import CannotReplay, EnvBatch, GoalScores, OpenEpisode, Steps
 from ..env import Env
-from . import transfer as parcel
-from .cpus import own_cpus
-from .handle import WorkerError, WorkerHandle
+from .handle import WorkerError, WorkerHandle, close_all
+from .messages import Answer, PackedSteps
+from .transfer import PackedEnv
 
 _log = logging.getLogger(__name__)
 
@@ -27,53 +29,78 @@ class WorkerPool(EnvBatch):
         while_waiting: Callable[[], None],
     ):
         self.size = env.count
-        self._parcel = parcel.Parcel.pack(env)
+        self._env = PackedEnv.pack(env)
         self._timeout, self._while_waiting = timeout, while_waiting
         self._restarts_left = restarts
         edges = [env.count * number // workers for number in range(workers + 1)]
         self._shares = [slice(*pair) for pair in itertools.pairwise(edges)]
         self._cpus: Sequence[int | None] = own_cpus(workers) or [None] * workers
-        self._seeds: Sequence[int] = ()
+        self._seeds, self._seed_every_episode = [0] * self.size, False
+        self._cut: list[int] = []  # Envs whose episodes a restart has ended between two steps.
+        self._warn_once = functools.cache(lambda message: _log.warning("%s", message))
         self._workers: list[WorkerHandle] = []
         try:
             for number in range(workers):
                 self._workers.append(self._start(number))
             for worker in self._workers:
-                self.task, usage = self._reply(worker)
-                parcel.record_usage(usage)
+                self.task = worker.reply(while_waiting)
+            self._note_used_bindings()
         except BaseException:
             self.close()
             raise
 
     def _start(self, number: int) -> WorkerHandle:
-        worker, share = WorkerHandle(number, self._cpus[number]), self._shares[number]
-        worker.request("make", self._parcel, share.stop - share.start)
+        worker = WorkerHandle(number, self._cpus[number], self._timeout, self._warn_once)
+        share = self._shares[number]
+        worker.request("make", self._env, share.stop - share.start)
         return worker
 
-    def _reply(self, worker: WorkerHandle) -> Any:
-        return worker.reply(self._timeout, self._while_waiting)
+    def _note_used_bindings(self) -> None:
+        gin_state.count_as_used(self._ask_first("used_bindings"))
 
-    def reset(self, seeds: Sequence[int]) -> Steps:
-        self._seeds = list(seeds)
+    def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
+        self._seeds, self._seed_every_episode, self._cut = list(seeds), seed_every_episode, []
         for worker, share in zip(self._workers, self._shares, strict=True):
-            worker.request("reset", self._seeds[share])
-        replies = [self._reply(worker) for worker in self._workers]
-        parcel.record_usage(replies[0][2])
-        return self._join(replies)
+            worker.request("reset", self._seeds[share], seed_every_episode)
+        steps = self._gather()
+        self._note_used_bindings()  # An env may read some only when it resets.
+        return steps
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
+        restart, self._cut = [*restart, *self._cut], []
         for worker, share in zip(self._workers, self._shares, strict=True):
             its_own = [env - share.start for env in restart if share.start <= env < share.stop]
             worker.request("step", actions[share].tobytes(), actions.dtype.str, its_own)
-        replies = []
+        return self._gather()
+
+    def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            worker.request("replay", episodes[share])
+        return self._gather()
+
+    def _gather(self) -> Steps:
+        """Hears every worker out, even after a refusal, so that none is left with a reply."""
+        replies: list[PackedSteps] = []
+        refusal = None
         for number, worker in enumerate(self._workers):
             try:
-                replies.append(self._reply(worker))
+                replies.append(worker.reply(self._while_waiting))
             except WorkerError as error:
-                replies.append(self._restart(number, error))
-        return self._join(replies)
+                replies.append(self._restart(number, error, self._while_waiting))
+            except (ConfigError, CannotReplay) as error:
+                refusal = error
+        if refusal:
+            raise refusal
+        rows = np.frombuffer(b"".join([reply[0] for reply in replies]), self.task.row_dtype)
+        steps = Steps(rows, {}, {})
+        for share, (_, infos, starts) in zip(self._shares, replies, strict=True):
+            steps.infos.update({share.start + env: info for env, info in infos.items()})
+            steps.starts.update({share.start + env: start for env, start in starts.items()})
+        return steps
 
-    def _restart(self, number: int, error: WorkerError) -> Any:
+    def _restart(
+        self, number: int, error: WorkerError, while_waiting: Callable[[], None]
+    ) -> PackedSteps:
         """Returns FIRST rows, which keep the cut episodes' last steps out of training."""
         while self._restarts_left:
             self._restarts_left -= 1
@@ -84,36 +111,29 @@ class WorkerPool(EnvBatch):
             offset = self._restarts_left + 1
             seeds = [(seed + offset) % 2**31 for seed in self._seeds[self._shares[number]]]
             try:
-                self._reply(worker)
-                worker.request("reset", seeds)
-                return self._reply(worker)
+                worker.reply(while_waiting)
+                worker.request("reset", seeds, self._seed_every_episode)
+                return worker.reply(while_waiting)
             except WorkerError as another:
                 error = another
-        raise WorkerError(f"{error}\nNo restarts are left (Machine.worker_restarts).") from None
+        raise WorkerError(f"No restarts are left (Machine.worker_restarts). {error}") from None
 
-    def _join(self, replies: list[Any]) -> Steps:
-        rows = np.frombuffer(b"".join([reply[0] for reply in replies]), self.task.row_dtype)
-        infos = {
-            share.start + index: info
-            for share, reply in zip(self._shares, replies, strict=True)
-            for index, info in reply[1].items()
-        }
-        return Steps(rows, infos)
+    def _ask_first(self, request: str, *arguments: object) -> Answer:
+        """Not to be stopped by a signal: an update may be waiting for the answer."""
+        while True:
+            self._workers[0].request(request, *arguments)
+            try:
+                return self._workers[0].reply(lambda: None)
+            except WorkerError as error:
+                self._restart(0, error, lambda: None)
+                self._cut = list(range(self._shares[0].stop))
 
-    def _ask_first(self, request: str, *arguments: Any) -> Any:
-        self._workers[0].request(request, *arguments)
-        # Not to be stopped: an update may be waiting for the answer.
-        return self._workers[0].reply(self._timeout, lambda: None)
-
-    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
+    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
         return self._ask_first("score_goals", achieved, desired)
 
     def render(self) -> np.ndarray:
-        return self._ask_first("render")
+        self._workers[0].request("render")
+        return self._workers[0].reply(self._while_waiting)
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.hang_up()
-        deadline = time.monotonic() + 1
-        while self._workers:
-            self._workers.pop().close(deadline)
+        close_all(self._workers)

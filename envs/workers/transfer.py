@@ -1,59 +1,73 @@
-"""Carries an `Env`, and the gin bindings that it may read, into a worker process."""
+"""Carries an `Env` into a worker process, with the ids and gin bindings that it may need."""
 
-import importlib
+import contextlib
+import dataclasses
 import io
 import pickle
-from typing import Any, NamedTuple
+import pkgutil
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
 
 import cloudpickle
 import gin
-from gin import config as gin_internals
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from ...base.errors import ConfigError
+from ...config import gin_state, importing
+from ..backends import gymnasium_ids
+from ..backends.registry import backend_for
 from ..env import Env
 
-Usage = dict[tuple[str, str], list[str]]  # The bound arguments of each (scope, configurable).
 
-
-class Parcel(NamedTuple):
+class PackedEnv(NamedTuple):
     env: bytes
+    specs: list[bytes]  # Of Gymnasium's registry, which the calling script may have added to.
     bindings: str
 
     @classmethod
-    def pack(cls, env: Env) -> "Parcel":
-        buffer = io.BytesIO()
+    def pack(cls, env: Env) -> "PackedEnv":
         try:
-            _Pickler(buffer).dump(vars(env))
+            settings = _dumps(vars(env))
+            named = gymnasium_ids.registered(env.id) if isinstance(env.id, str) else None
+            specs = [_dumps(_portable(named))] if named else []
         except Exception as error:
             raise ConfigError(
                 f"{env.name} cannot be sent to a worker process ({error}). "
                 "Define it in a module of its own, or set Machine.workers = 0."
             ) from None
+        for spec in () if isinstance(env.id, str) else list(gymnasium.registry.values()):
+            with contextlib.suppress(Exception):  # The function may well not make this one.
+                specs.append(_dumps(_portable(spec)))
         # Without the config's imports, which may load TensorFlow for a network or an agent.
         lines = gin.config_str().splitlines()
         bindings = [line for line in lines if not line.startswith(("import ", "from "))]
-        return cls(buffer.getvalue(), "\n".join(bindings))
+        return cls(settings, specs, "\n".join(bindings))
 
     def unpack(self) -> Env:
-        env = Env(**pickle.loads(self.env))  # From our own parent process, not from a file.
-        env.import_modules()
+        # The pickles are from our own parent process, not from a file.
+        with warnings.catch_warnings(action="ignore"):  # Of ids that an import registers again.
+            env = Env(**pickle.loads(self.env))
+            for data in self.specs:
+                with contextlib.suppress(ImportError):
+                    spec = pickle.loads(data)
+                    gymnasium.registry[spec.id] = spec
+            backend_for(env).prepare(env)
         gin.parse_config(self.bindings, skip_unknown=True)
         return env
 
 
-def usage() -> Usage:
-    """Returns which bindings this process has read."""
-    return {key: list(values) for key, values in gin_internals._OPERATIVE_CONFIG.items()}
+def _portable(spec: EnvSpec) -> EnvSpec:
+    """A worker has another `__main__`, so what is defined there must travel itself."""
+    if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+        return dataclasses.replace(spec, entry_point=pkgutil.resolve_name(spec.entry_point))
+    return spec
 
 
-def record_usage(worker_usage: Usage) -> None:
-    """Counts what a worker has read as read here, so that it reaches the saved config."""
-    for key in worker_usage:
-        scopes = key[0].split("/") if key[0] else []
-        for depth in range(len(scopes) + 1):
-            bound_key = ("/".join(scopes[:depth]), key[1])
-            if bound := gin_internals._CONFIG.get(bound_key):
-                gin_internals._OPERATIVE_CONFIG.setdefault(bound_key, {}).update(bound)
+def _dumps(value: object) -> bytes:
+    _Pickler(buffer := io.BytesIO()).dump(value)
+    return buffer.getvalue()
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -61,23 +75,19 @@ class _Pickler(cloudpickle.Pickler):
 
     def __init__(self, buffer: io.BytesIO):
         super().__init__(buffer)
-        references = gin_internals.iterate_references(gin_internals._CONFIG)
-        self._references = {id(each.scoped_configurable_fn): each for each in references}
+        self._references = gin_state.references()
 
-    def reducer_override(self, value: Any) -> Any:
-        if reference := self._references.get(id(value)):
-            selector = "/".join([*reference.scopes, reference.configurable.selector])
-            imports = sorted(statement.module for statement in gin_internals._IMPORTS)
-            return _resolve, (selector, [reference.configurable.wrapped.__module__, *imports])
+    def reducer_override(self, value: object) -> object:
+        if selector := self._references.get(id(value)):
+            modules = [value.__module__, *gin_state.imported_modules()]
+            is_path = importing.needs_full_path(selector.rpartition("/")[2])
+            return _resolve, (selector, [] if is_path else modules)
         return super().reducer_override(value)
 
 
-def _resolve(selector: str, modules: list[str]) -> Any:
-    """Imports no more modules than it takes for gin to know the selector."""
-    for module in modules:
-        importlib.import_module(module)
-        if gin_internals._REGISTRY.matching_selectors(selector.rpartition("/")[2]):
-            return gin.get_configurable(selector)
+def _resolve(selector: str, modules: list[str]) -> Callable[..., object]:
+    if found := importing.resolve(selector, modules):
+        return found
     raise ConfigError(
         f"A worker process cannot find @{selector}. Define it in a module of its own, "
         "or set Machine.workers = 0."

@@ -8,12 +8,13 @@ import io
 import json
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...base.errors import ConfigError
 from . import inert_pickle, torch_file
+from .inert_pickle import Value
 
 _SERIALIZED = ":serialized:"
 _TENSOR_FILES = "policy.pth", "pytorch_variables.pth", "tensors.pth"
@@ -42,6 +43,8 @@ class VecNormalize:
     observations: dict[str | None, Statistics]  # By key; None for a flat space. Empty if unused.
     observation_clip: float
     returns: Statistics | None
+    reward_clip: float
+    discount: float
 
     @classmethod
     def read(cls, data: bytes, origin: str) -> "VecNormalize":
@@ -64,13 +67,27 @@ class VecNormalize:
                 {key: statistics(each) for key, each in by_key.items()},
                 min(float(inert_pickle.to_array(state["clip_obs"])), 1e30),
                 statistics(state["ret_rms"]) if state["norm_reward"] else None,
+                float(inert_pickle.to_array(state["clip_reward"])),
+                float(inert_pickle.to_array(state["gamma"])),
             )
 
 
 @dataclasses.dataclass
 class Model:
-    data: dict[str, Any]
+    data: dict[str, Value]
     tensors: dict[str, np.ndarray]  # Empty if the file was only the `data` JSON.
+    taken: set[str] = dataclasses.field(default_factory=set)
+
+    def take(self, name: str) -> np.ndarray:
+        self.taken.add(name)
+        return self.tensors[name]
+
+    @property
+    def policy_class(self) -> str:
+        """Its full name. A class of the user's own is pickled whole, and has only its module."""
+        with contextlib.suppress(ValueError):
+            return inert_pickle.read(io.BytesIO(self.pickled("policy_class"))).name
+        return f"a class of {self.attributes('policy_class').get('__module__', 'unknown origin')}"
 
     @classmethod
     def read(cls, contents: bytes, origin: str) -> "Model":
@@ -88,7 +105,7 @@ class Model:
                 tensors |= torch_file.read_tensors(file)
             return cls(data, tensors)
 
-    def attributes(self, name: str) -> dict[str, Any]:
+    def attributes(self, name: str) -> dict[str, Value]:
         """Returns the readable attributes that stand beside a pickled value."""
         value = self.data.get(name)
         fields = value.items() if isinstance(value, dict) else ()
@@ -153,14 +170,14 @@ class Model:
         return bool(np.linalg.norm(seen - raw) > 0.5 * max(map(np.linalg.norm, (seen, raw))))
 
 
-def _joined(observation: Any) -> np.ndarray:
+def _joined(observation: Value) -> np.ndarray:
     is_ordered = getattr(observation, "name", "").endswith("OrderedDict")
     parts = observation.items if is_ordered else observation
     leaves = [parts[key] for key in sorted(parts)] if isinstance(parts, dict) else [parts]
     return np.concatenate([inert_pickle.to_array(leaf).ravel() for leaf in leaves])
 
 
-def _literal(value: Any) -> Any:
+def _literal(value: Value) -> Value:
     """Older versions wrote every attribute as its repr."""
     with contextlib.suppress(ValueError, SyntaxError):
         return ast.literal_eval(value) if isinstance(value, str) and len(value) < 1000 else value

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+Value = Any  # Whatever a pickle holds, which is known only once it is read.
+
 _ALLOWED = re.compile(
     r"(stable_baselines3|sb3_contrib|gym|gymnasium|numpy\.random)\.[\w.]+"
     r"|numpy\.(ndarray|dtype|_?core\.(multiarray\.(_reconstruct|scalar)|numeric\._frombuffer))"
@@ -26,11 +28,11 @@ class Call:
 
     name: str
     arguments: tuple = ()
-    state: Any = None
+    state: Value = None
     items: dict = dataclasses.field(default_factory=dict)
 
 
-def read(stream: io.BytesIO) -> Any:
+def read(stream: io.BytesIO) -> Value:
     """Returns plain containers and `Call`s. Raises ValueError, or another error of bad data."""
     machine = _Machine()
     for count, (operation, argument, _) in enumerate(pickletools.genops(stream)):
@@ -42,11 +44,11 @@ def read(stream: io.BytesIO) -> Any:
 
 class _Machine:
     def __init__(self) -> None:
-        self.stack: list[Any] = []
+        self.stack: list[Value] = []
         self._marks: list[int] = []
-        self._memo: dict[int, Any] = {}
+        self._memo: dict[int, Value] = {}
 
-    def run(self, operation: str, argument: Any) -> None:
+    def run(self, operation: str, argument: Value) -> None:
         stack = self.stack
         match operation:
             case "PROTO" | "FRAME" | "STOP":
@@ -89,13 +91,13 @@ class _Machine:
             case _:
                 raise ValueError(f"a pickle in it uses {operation}, which is not allowed")
 
-    def _pop(self, count: int) -> list[Any]:
+    def _pop(self, count: int) -> list[Value]:
         return [self.stack.pop() for _ in range(count)][::-1]
 
-    def _since_mark(self) -> list[Any]:
+    def _since_mark(self) -> list[Value]:
         return self._pop(len(self.stack) - self._marks.pop())
 
-    def _set_items(self, flat: list[Any]) -> None:
+    def _set_items(self, flat: list[Value]) -> None:
         target = self.stack[-1].items if isinstance(self.stack[-1], Call) else self.stack[-1]
         for key, value in zip(flat[::2], flat[1::2], strict=True):
             if not isinstance(key, str | int):  # Hashing a deep tuple can overflow the C stack.
@@ -109,7 +111,7 @@ def _allowed(name: str) -> str:
     return name
 
 
-def to_array(value: Any) -> np.ndarray:
+def to_array(value: Value) -> np.ndarray:
     """Returns the NumPy array or number that `value` describes."""
     if isinstance(value, int | float):
         return np.array(value, np.float64)
@@ -126,7 +128,7 @@ def to_array(value: Any) -> np.ndarray:
             raise ValueError(f"it has a {value.name} in place of an array")
     if isinstance(data, Call):  # Bytes, in protocol 2.
         data = data.arguments[0].encode("latin-1")
-    if dtype.arguments[0] not in ("f2", "f4", "f8", "i4", "i8", "u1"):
+    if dtype.arguments[0] not in ("f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"):
         raise ValueError("it has an array that holds no numbers")
     byte_order = ">" if dtype.state[1] == ">" else "<"
     numbers = np.frombuffer(data, byte_order + dtype.arguments[0])

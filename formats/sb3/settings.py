@@ -2,10 +2,12 @@
 
 import math
 import re
-from typing import Any
+
+import numpy as np
 
 from ...base.errors import ConfigError
 from .files import Model, VecNormalize
+from .inert_pickle import Value
 
 _ACTIVATIONS = (
     "ELU",
@@ -58,6 +60,15 @@ _NUMBERS = {  # Theirs, and the agent's settings that take the same value.
     },
     "SAC": _OFF_POLICY | {"target_entropy": "target_entropy"},
 }
+_POLICIES = re.compile(
+    r"stable_baselines3\.(common\.policies\.(MultiInput)?ActorCriticPolicy|ppo\.policies\.PPOPolicy"
+    r"|(sac|td3)\.policies\.(SACPolicy|TD3Policy|MultiInputPolicy))"
+)
+_EXTRACTORS = re.compile(r"stable_baselines3\.common\.torch_layers\.(Flatten|Combined)Extractor")
+_OPTIMIZERS = {  # Ours, and its settings by their names.
+    "torch.optim.adam.Adam": ("Adam", {"eps": ["epsilon"], "betas": ["beta_1", "beta_2"]}),
+    "torch.optim.rmsprop.RMSprop": ("RMSprop", {"eps": ["epsilon"], "alpha": ["decay"]}),
+}
 _KNOWN_POLICY_KWARGS = {
     *("net_arch", "activation_fn", "log_std_init", "squash_output", "clip_mean", "n_critics"),
     *("use_sde", "full_std", "use_expln", "device", "share_features_extractor"),
@@ -68,16 +79,23 @@ class Translation:
     """Holds `bindings`, as gin text by name, and `unmatched`, what has no counterpart."""
 
     def __init__(self, model: Model, normalizer: VecNormalize | None):
-        self._model, self.agent = model, model.algorithm
-        self._policy = model.attributes("policy_kwargs")
+        self._model, self._policy = model, model.attributes("policy_kwargs")
+        self._refuse_other_policies()
+        self.agent = model.algorithm
         self.bindings = {"Experiment.agent": f"@{self.agent}"}
         self.unmatched: list[str] = []
-        self._refuse_other_policies()
+        if self._policy.get("n_critics", 2) != 2 and self.agent != "DDPG":
+            self.unmatched.append(f"n_critics = {self._policy['n_critics']}")
+        for name in ("replay_buffer_class", "rollout_buffer_class"):
+            module = model.attributes(name).get("__module__", "stable_baselines3")
+            if not str(module).startswith("stable_baselines3"):
+                self.unmatched.append(f"a {name} of {module}")
         self._copy("_total_timesteps", "Experiment.steps", unless=0)
         self._copy("n_envs", "Env.count")
         for theirs, ours in ({"gamma": "discount"} | _NUMBERS[self.agent]).items():
             self._copy(theirs, *(f"{self.agent}.{name}" for name in ours.split()))
         self._networks()
+        self._optimizer()
         if model.is_on_policy:
             self._on_policy()
         else:
@@ -87,13 +105,17 @@ class Translation:
         if normalizer and normalizer.returns:
             if model.is_on_policy:
                 self._set("normalize_rewards", "returns")
+                if normalizer.reward_clip != 10:
+                    self.unmatched.append(f"clip_reward = {normalizer.reward_clip:g} (here 10)")
+                if normalizer.discount != model.number("gamma"):
+                    self.unmatched.append(f"VecNormalize's gamma = {normalizer.discount:g}")
             else:
                 self.unmatched.append("norm_reward")
         self.unmatched += [
             f"{k} = {v}" for k, v in self._policy.items() if k not in _KNOWN_POLICY_KWARGS
         ]
 
-    def _set(self, name: str, value: Any) -> None:
+    def _set(self, name: str, value: object) -> None:
         self.bindings[name if "." in name else f"{self.agent}.{name}"] = repr(value)
 
     def _copy(self, theirs: str, *ours: str, unless: float | None = None) -> None:
@@ -104,18 +126,39 @@ class Translation:
             self._set(name, value)
 
     def _refuse_other_policies(self) -> None:
-        described = str(self._model.data["policy_class"].get("__doc__", ""))
-        extractor = str(self._policy.pop("features_extractor_class", "FlattenExtractor"))
-        module = str(self._model.data["policy_class"].get("__module__", ""))
-        is_flat = re.search("(Flatten|Combined)Extractor", extractor)
-        if described.strip().startswith("CNN") or "recurrent" in module or not is_flat:
-            raise ConfigError("Only MlpPolicy and MultiInputPolicy on vectors can be imported.")
-        if self._policy.get("n_critics", 2) != 2 and self.agent != "DDPG":
-            self.unmatched.append(f"n_critics = {self._policy['n_critics']}")
+        extractor = self._policy.pop("features_extractor_class", None)
+        other = None if _POLICIES.fullmatch(name := self._model.policy_class) else name
+        if extractor and not _EXTRACTORS.fullmatch(_class_name(extractor)):
+            other = _class_name(extractor)
+        if other:
+            raise ConfigError(
+                f"The model's policy is {other}. Only the stock MlpPolicy and MultiInputPolicy of "
+                "PPO, A2C, TRPO, DDPG, TD3 and SAC can be imported."
+            )
+
+    def _optimizer(self) -> None:
+        theirs = _class_name(self._policy.pop("optimizer_class", "torch.optim.adam.Adam"))
+        # PyTorch's default, which the on-policy agents replace for Adam.
+        is_raised = self._model.is_on_policy and "optimizer_kwargs" not in self._policy
+        settings = {"eps": 1e-5 if is_raised else 1e-8} | (
+            self._policy.pop("optimizer_kwargs", 0) or {}
+        )
+        stand_in = "torch.optim.rmsprop.RMSprop" if "RMSprop" in theirs else "torch.optim.adam.Adam"
+        ours, names = _OPTIMIZERS.get(theirs) or _OPTIMIZERS[stand_in]
+        if theirs not in _OPTIMIZERS:
+            self.unmatched.append(f"the optimizer {theirs} ({ours} stands in)")
+        self.bindings[f"{self.agent}.optimizer"] = f"@{ours}"
+        for key, value in settings.items():
+            if key in names:
+                for name, number in zip(names[key], np.ravel(value).tolist(), strict=True):
+                    self._set(f"{ours}.{name}", number)
+            elif value:
+                self.unmatched.append(f"optimizer_kwargs {key} = {value}")
 
     def _networks(self) -> None:
         default = "Tanh" if self._model.is_on_policy else "ReLU"
-        activation = re.findall(r"\w+", str(self._policy.get("activation_fn", default)))[-1]
+        activation = _class_name(self._policy.get("activation_fn", default))
+        activation = activation.removeprefix("torch.nn.modules.activation.")
         if activation not in _ACTIVATIONS:
             raise ConfigError(f"The activation {activation} is none of {', '.join(_ACTIVATIONS)}.")
         self._set("Mlp.activation", activation.lower())
@@ -129,7 +172,7 @@ class Translation:
         layers = self._policy.get("net_arch")
         layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
         shared = [size for size in layers if not isinstance(size, dict)]
-        own: Any = next((each for each in layers if isinstance(each, dict)), {})
+        own: dict = next((each for each in layers if isinstance(each, dict)), {})
         if any("shared_net" in name for name in self._model.tensors):
             self.unmatched.append("shared layers (the policy and the critic each get a copy)")
         return shared + own.get("pi", []), shared + own.get("vf", own.get("qf", []))
@@ -142,13 +185,6 @@ class Translation:
         )
         self._set("PolicyHead.squash_mean", bool(self._policy.get("squash_output")))
         self._set("PolicyHead.initial_log_std", float(self._policy.get("log_std_init", 0)))
-        if "RMSprop" in str(self._policy.get("optimizer_class")):
-            self.bindings[f"{self.agent}.optimizer"] = "@RMSprop"
-            del self._policy["optimizer_class"]
-            self._policy.pop("optimizer_kwargs", None)
-        else:
-            self.bindings[f"{self.agent}.optimizer"] = "@Adam"
-            self._set("Adam.epsilon", 1e-5)
         if self.agent == "PPO":
             self.bindings["PPO.objective"] = "@ClippedRatio()"
             self._copy("clip_range", "ClippedRatio.clip")
@@ -177,7 +213,7 @@ class Translation:
         else:
             self._noise(model.attributes("action_noise"))
 
-    def _noise(self, noise: dict[str, Any]) -> None:
+    def _noise(self, noise: dict[str, Value]) -> None:
         if not (found := re.search(r"sigma\W+(\d[\d.e-]*)", str(noise))):
             return
         sigma = max(float(found[1]), 1e-6)
@@ -206,5 +242,12 @@ class Translation:
         if fixed := self._model.number("ent_coef"):
             self._set("initial_temperature", fixed)
             self.unmatched.append("a fixed ent_coef (it starts there, and is learnt)")
+        if data.get("action_noise"):
+            self.unmatched.append("action_noise")
         if data.get("target_update_interval", 1) != 1:
             self.unmatched.append(f"target_update_interval = {data['target_update_interval']}")
+
+
+def _class_name(described: object) -> str:
+    """The JSON holds a class as its repr."""
+    return str(described).removeprefix("<class '").removesuffix("'>")

@@ -4,18 +4,18 @@ import io
 import math
 import struct
 import zipfile
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
 from . import inert_pickle
-from .inert_pickle import Call
+from .inert_pickle import Call, Value
 
 MAX_BYTES = 256 << 20  # Of a file, and of all that is unpacked from it.
 _DTYPES = {"Float": "<f4", "Double": "<f8", "Half": "<f2", "Long": "<i8", "Int": "<i4"}
 
 
-def unzip(data: bytes, wanted: Any = lambda name: True) -> dict[str, bytes]:
+def unzip(data: bytes, wanted: Callable[[str], bool] = lambda name: True) -> dict[str, bytes]:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = [member for member in archive.infolist() if wanted(member.filename)]
         if sum(member.file_size for member in members) > MAX_BYTES:
@@ -50,7 +50,7 @@ def _read_stream(data: bytes) -> tuple[dict[str, Call], dict[str, bytes]]:
     return tensors, storages
 
 
-def _tensors(state: Any) -> dict[str, Call]:
+def _tensors(state: Value) -> dict[str, Call]:
     items = state.items if isinstance(state, Call) else state or {}
     tensors = {
         str(name): value.arguments[0] if value.name.endswith("parameter") else value

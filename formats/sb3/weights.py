@@ -2,19 +2,23 @@
 
 import math
 import re
-from typing import Any
 
 import numpy as np
 
 from ...agents import Agent
 from ...agents.networks.inputs import flat_size
 from ...agents.networks.normalizers import Normalizer
+from ...agents.types import Spec
 from ...base.errors import ConfigError
+from ...base.state import Arrays
 from .files import Model, Statistics, VecNormalize
 
-Arrays = dict[str, np.ndarray]
 Layer = tuple[np.ndarray, np.ndarray]  # A kernel of [inputs, outputs], and a bias.
 _GSDE_STAND_IN_LOG_STD = -1.5
+# Target networks are copied anew, and the settings list gSDE, spare critics and a fixed ent_coef.
+_NOT_NEEDED = re.compile(
+    r"(actor|critic)_target\..*|(actor\.)?log_std|critic\.qf([2-9]|\d\d+)\..*|ent_coef_tensor"
+)
 
 
 def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) -> Arrays:
@@ -23,6 +27,12 @@ def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) ->
         raise ConfigError(f"The model takes {size} inputs, and the env gives {agent.encoder.size}.")
     order = _input_order(model, agent.time_step_spec.observation)
     arrays = (_on_policy if model.is_on_policy else _off_policy)(model, agent, order)
+    if unused := sorted(
+        n for n in model.tensors.keys() - model.taken if not _NOT_NEEDED.fullmatch(n)
+    ):
+        raise ConfigError(
+            f"The model has weights that have no place here: {', '.join(unused[:5])}."
+        )
     if normalizer and normalizer.observations:
         statistics = _joined(normalizer.observations, agent.time_step_spec.observation)
         arrays |= _moments("observations", statistics, agent.encoder.size)
@@ -41,19 +51,17 @@ def _layers(model: Model, *prefixes: str) -> list[Layer]:
     for prefix in prefixes:
         matches = (re.fullmatch(rf"({prefix}(?:\.(\d+))?)\.weight", name) for name in model.tensors)
         for found in sorted(filter(None, matches), key=lambda found: int(found[2] or 0)):
-            layers.append((model.tensors[found[0]].T, model.tensors[f"{found[1]}.bias"]))
+            layers.append((model.take(found[0]).T, model.take(f"{found[1]}.bias")))
     return layers
 
 
 def _actor_layers(model: Model) -> list[Layer]:
-    if any("cnn" in name for name in model.tensors):
-        raise ConfigError("The model has convolutions. Only MLP policies can be imported.")
     if model.is_on_policy:
         return _layers(model, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
     return _layers(model, "actor.latent_pi", "actor.mu")
 
 
-def _input_order(model: Model, spec: Any) -> np.ndarray:
+def _input_order(model: Model, spec: Spec) -> np.ndarray:
     """Returns, for each of our input columns, its place among the model's."""
     if not isinstance(spec, dict):
         return np.arange(flat_size(spec))
@@ -69,10 +77,10 @@ def _network(name: str, layers: list[Layer], order: np.ndarray) -> Arrays:
     # A critic's inputs go on with the actions, which keep their order.
     kernel = np.concatenate([kernel[order], kernel[len(order) :]])
     *body, head = (kernel, bias), *layers[1:]
-    arrays = {f"{name}/head/0.kernel": head[0], f"{name}/head/1.bias": head[1]}
+    arrays = {f"{name}/head/dense/kernel": head[0], f"{name}/head/dense/bias": head[1]}
     for index, (kernel, bias) in enumerate(body):
-        arrays[f"{name}/body/{2 * index}.kernel"] = kernel
-        arrays[f"{name}/body/{2 * index + 1}.bias"] = bias
+        layer = f"{name}/body/dense" + (f"_{index}" if index else "")
+        arrays |= {f"{layer}/kernel": kernel, f"{layer}/bias": bias}
     return arrays
 
 
@@ -87,9 +95,9 @@ def _on_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
         if not model.attributes("policy_kwargs").get("squash_output"):
             # Their output is the action itself. Ours spans the bounds from -1 to 1.
             kernel, bias = kernel / actions.radius, (bias - actions.center) / actions.radius
-        arrays["actor/log_std"] = np.full(actions.size, _GSDE_STAND_IN_LOG_STD)
+        arrays["actor/head/log_std"] = np.full(actions.size, _GSDE_STAND_IN_LOG_STD)
         if not model.data.get("use_sde"):
-            arrays["actor/log_std"] = model.tensors["log_std"] - np.log(actions.radius)
+            arrays["actor/head/log_std"] = model.tensors["log_std"] - np.log(actions.radius)
     critic = _layers(model, "mlp_extractor.shared_net", "mlp_extractor.value_net", "value_net")
     actor = _network("actor", [*body, (kernel, bias)], order)
     return arrays | actor | _network("critic", critic, order)
@@ -108,7 +116,7 @@ def _padded_logits(outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
     return padded.reshape(*outputs.shape[:-1], -1)
 
 
-def _off_policy(model: Model, agent: Any, order: np.ndarray) -> Arrays:
+def _off_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
     *body, (kernel, bias) = _actor_layers(model)
     arrays = {}
     if model.algorithm == "SAC":
@@ -117,16 +125,17 @@ def _off_policy(model: Model, agent: Any, order: np.ndarray) -> Arrays:
             (spread,) = _layers(model, "actor.log_std")
         kernel, bias = np.hstack([kernel, spread[0]]), np.hstack([bias, spread[1]])
         if "log_ent_coef" in model.tensors:
-            arrays["temperature/log"] = model.tensors["log_ent_coef"].reshape(())
-    for index in range(agent.critic_count):
+            arrays["temperature/log"] = model.take("log_ent_coef").reshape(())
+    for index in range(1 if model.algorithm == "DDPG" else 2):
         names = f"critic.qf{index}", f"critic.q{index + 1}_net", "critic.qf0"
         layers = next(filter(None, (_layers(model, name) for name in names)))
         arrays |= _network(f"critics/{index}", layers, order)
     return arrays | _network("actor", [*body, (kernel, bias)], order)
 
 
-def _joined(by_key: dict[str | None, Statistics], spec: Any) -> Statistics:
+def _joined(by_key: dict[str | None, Statistics], spec: Spec) -> Statistics:
     """A key without statistics passes as it is."""
+    sizes: dict[str | None, int]
     sizes = {key: flat_size(spec[key]) for key in sorted(spec)} if isinstance(spec, dict) else {}
     sizes = sizes or {None: flat_size(spec)}
     if any(len(part.mean) != sizes.get(key) for key, part in by_key.items()):
@@ -136,7 +145,7 @@ def _joined(by_key: dict[str | None, Statistics], spec: Any) -> Statistics:
     return Statistics(max(counts), np.concatenate(means), np.concatenate(variances))
 
 
-def _moments(name: str, statistics: Statistics, shape: Any) -> Arrays:
+def _moments(name: str, statistics: Statistics, shape: int | tuple[()]) -> Arrays:
     count = min(max(2, math.floor(statistics.size)), 2**53)
     m2 = np.maximum(statistics.variance - Normalizer.EPSILON, 0) * count
     return {

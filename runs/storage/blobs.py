@@ -1,21 +1,27 @@
-"""Named blobs under a root, and the implementation for a local folder."""
+"""What a run needs of the place that holds its files."""
 
 import abc
-import contextlib
-import os
-import re
+import errno
 import time
-import uuid
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
-from ...base.errors import AnticsError, ConfigError
+from ...base.errors import AnticsError
 
 BUCKET_PREFIX = "gs://"
+_PATH_ERRORS = {
+    *(errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG),
+    *(errno.ENOENT, errno.EEXIST, errno.ENOTDIR, errno.EISDIR),
+}
 
 
 class StorageError(AnticsError):
     """The storage failed. That says nothing about the data in it."""
+
+    @property
+    def blames_the_path(self) -> bool:
+        """Whether another path is the remedy, as it is not for a disk that is full for now."""
+        cause = self.__cause__
+        return isinstance(cause, OSError) and cause.errno in _PATH_ERRORS
 
 
 class Storage(abc.ABC):
@@ -23,7 +29,9 @@ class Storage(abc.ABC):
 
     root: str
     flush_seconds: float  # How often a growing file should be brought up to date.
+    segment_bytes: int  # At which size it should go on in the next file.
     outage_seconds = 60.0  # For how long a request is retried.
+    denial_seconds = 3.0  # The same for one that is denied. A new grant can take minutes.
     pause: Callable[[float], None] = staticmethod(time.sleep)  # Between tries. It may raise.
 
     @abc.abstractmethod
@@ -43,12 +51,19 @@ class Storage(abc.ABC):
         self.write(name, data)
 
     @abc.abstractmethod
+    def concatenate(self, name: str, parts: Sequence[str]) -> None:
+        """Like `write`, with the contents of up to 32 other blobs."""
+
+    @abc.abstractmethod
     def delete(self, name: str) -> None:
         """A missing blob is no error."""
 
     @abc.abstractmethod
+    def sizes(self, folder: str = "") -> dict[str, int]:
+        """Returns the bytes of each blob below a folder, at any depth."""
+
     def names(self, folder: str = "") -> list[str]:
-        """Returns all names below a folder, at any depth, sorted."""
+        return sorted(self.sizes(folder))
 
     @abc.abstractmethod
     def check_writable(self) -> None:
@@ -56,133 +71,3 @@ class Storage(abc.ABC):
 
     def discard_partial_writes(self) -> None:  # noqa: B027
         """Removes what a killed writer left behind."""
-
-
-def open_storage(root: str | os.PathLike[str]) -> Storage:
-    root = os.fspath(root)
-    if root.startswith(BUCKET_PREFIX):
-        from .bucket import BucketStorage
-
-        return BucketStorage(root)
-    if not root or re.match(r"\w{2,}:/", root):
-        raise ConfigError(f"'{root}' is neither a local path nor gs://bucket/path.")
-    return LocalStorage(root)
-
-
-def read_file(path: str) -> bytes | None:
-    """Reads one file, local or in a bucket."""
-    folder, name = os.path.split(path)
-    return open_storage(folder or ".").read(name)
-
-
-def read_existing_file(path: str, max_bytes: int) -> bytes:
-    too_large = ConfigError(f"{path} is over the limit of {max_bytes >> 20} MiB.")
-    if os.path.isfile(path) and os.path.getsize(path) > max_bytes:
-        raise too_large
-    if (data := read_file(path)) is None:
-        raise ConfigError(f"There is no file {path}.")
-    if len(data) > max_bytes:
-        raise too_large
-    return data
-
-
-def write_file(path: str, data: bytes) -> None:
-    """Writes one file that a user has asked for, local or in a bucket."""
-    folder, name = os.path.split(path)
-    storage = open_storage(folder or ".")
-    try:
-        storage.write(name, data)
-    except StorageError as error:
-        raise (ConfigError(error) if isinstance(storage, LocalStorage) else error) from None
-
-
-class LocalStorage(Storage):
-    flush_seconds = 2.0
-    _PARTIAL = ".partial-"
-
-    def __init__(self, root: str):
-        self._path = Path(root).expanduser().absolute()
-        self.root = str(self._path)
-
-    @contextlib.contextmanager
-    def _reporting(self, verb: str, name: str) -> Iterator[Path]:
-        try:
-            yield self._path / name
-        except OSError as error:
-            raise StorageError(f"Cannot {verb} {self._path / name}: {error.strerror}.") from error
-
-    def read(self, name: str) -> bytes | None:
-        with self._reporting("read", name) as path:
-            try:
-                return path.read_bytes()
-            except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
-                return None
-            except PermissionError:
-                raise ConfigError(f"No permission to read {path}.") from None
-
-    @contextlib.contextmanager
-    def _staged(self, name: str, data: bytes) -> Iterator[tuple[Path, Path]]:
-        """Yields a temporary file that holds the data, safely on disk, and its destination."""
-        with self._reporting("write", name) as path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            staged = self._path / f"{self._PARTIAL}{uuid.uuid4().hex}"
-            try:
-                with open(staged, "wb") as file:
-                    file.write(data)
-                    file.flush()
-                    os.fsync(file.fileno())
-                yield staged, path
-                _sync_folder(path.parent)
-            finally:
-                staged.unlink(missing_ok=True)
-
-    def write(self, name: str, data: bytes) -> None:
-        with self._staged(name, data) as (staged, path):
-            staged.replace(path)
-
-    def create(self, name: str, data: bytes) -> bool:
-        with self._reporting("write", name) as path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with open(path, "xb") as file:
-                    file.write(data)
-            except FileExistsError:
-                return False
-        return True
-
-    def grow(self, name: str, data: bytes) -> None:
-        # Appended, because TensorBoard and `tail -f` keep the file open.
-        with self._reporting("write", name) as path:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open(path, "ab") as file:
-                file.write(data[file.tell() :])
-
-    def delete(self, name: str) -> None:
-        with self._reporting("delete", name) as path:
-            path.unlink(missing_ok=True)
-
-    def names(self, folder: str = "") -> list[str]:
-        return sorted(
-            Path(parent, file).relative_to(self._path).as_posix()
-            for parent, _, files in os.walk(self._path / folder)
-            for file in files
-        )
-
-    def check_writable(self) -> None:
-        nearest = next(path for path in (self._path, *self._path.parents) if os.path.exists(path))
-        if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
-            problem = "is not writable" if nearest.is_dir() else "is a file"
-            raise ConfigError(f"Cannot write to {self.root}: {nearest} {problem}.")
-
-    def discard_partial_writes(self) -> None:
-        for path in self._path.glob(f"{self._PARTIAL}{'[0-9a-f]' * 32}"):
-            self.delete(path.name)
-
-
-def _sync_folder(path: Path) -> None:
-    with contextlib.suppress(OSError):  # Some network file systems cannot.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

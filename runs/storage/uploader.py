@@ -1,26 +1,33 @@
 """Does a trainer's writes in order, in the background, for as long as it owns the folder."""
 
-import collections
+import dataclasses
 import re
 import threading
+import time
 import uuid
 from collections.abc import Callable
-from typing import NamedTuple
 
-from ...base.errors import AnticsError
-from .blobs import Storage
+from ...base.errors import AnticsError, ConfigError
+from .blobs import Storage, StorageError
 
 _MAX_WAITING_BYTES = 256 << 20
+# In a hurry, a job that takes longer than these allow is taken for stalled, and begun again.
+_STALL_SECONDS, _BYTES_PER_SECOND = 2.5, 1e6
 
 
 class TakenOver(AnticsError):
     """A newer trainer has opened the same folder."""
 
 
-class _Job(NamedTuple):
+@dataclasses.dataclass(eq=False)
+class Job:
+    """It must do no harm to run one twice."""
+
     run: Callable[[], None]
-    size: int
-    key: str | None
+    size: int = 0  # The bytes that it sends.
+    key: str | None = None  # A later job with the same key makes it needless.
+    vital: bool = False  # Whether it goes before the others in a hurry.
+    started: float | None = None
 
 
 class Uploader:
@@ -38,26 +45,32 @@ class Uploader:
         while not storage.create(_claim(self.attempt), token):
             self.attempt += 1
         storage.discard_partial_writes()
-        self._jobs: collections.deque[_Job] = collections.deque()  # The first one is running.
+        self._jobs: list[Job] = []
         self._changed = threading.Condition()
         self._error: BaseException | None = None
-        self._closed = False
-        threading.Thread(target=self._work, name="uploader", daemon=True).start()
+        self._thread: threading.Thread | None = None
+        self._start_thread()
 
-    def submit(self, run: Callable[[], None], size: int = 0, key: str | None = None) -> None:
-        """Queues a job. It takes the place of a waiting one that has the same key."""
+    def submit(self, job: Job, in_place: bool = True) -> None:
+        """Queues a job in place of a waiting one that has its key, or else last."""
         with self._changed:
             self.raise_if_failed()
-            job = _Job(run, size, key)
-            for place in range(1, len(self._jobs) if key else 0):
-                if self._jobs[place].key == key:
-                    self._jobs[place] = job
-                    return
-            self._jobs.append(job)
+            place = len(self._jobs)
+            for index, waiting in enumerate(self._jobs):
+                if job.key and waiting.key == job.key and not waiting.started:
+                    del self._jobs[index]
+                    place = index if in_place else place
+                    break
+            self._jobs.insert(place, job)
             self._changed.notify_all()
 
-    def write(self, name: str, data: bytes) -> None:
-        self.submit(lambda: self.storage.write(name, data), len(data))
+    def cancel(self, job: Job) -> None:
+        """Drops a job, unless it has begun."""
+        with self._changed:
+            self._jobs = [other for other in self._jobs if other is not job or job.started]
+
+    def write(self, name: str, data: bytes, vital: bool = False) -> None:
+        self.submit(Job(lambda: self.storage.write(name, data), len(data), vital=vital))
 
     def raise_if_failed(self) -> None:
         if self._error:
@@ -76,64 +89,63 @@ class Uploader:
                 while_waiting()
             self.raise_if_failed()
 
+    def hurry(self) -> None:
+        """Puts the vital jobs first, and stops waiting for a stalled one. Call it repeatedly."""
+        with self._changed:
+            running = next((job for job in self._jobs if job.started), None)
+            self._jobs.sort(key=lambda job: not job.vital)
+            if running and running.started:
+                sending = running.size / _BYTES_PER_SECOND if running is self._jobs[0] else 0
+                if time.monotonic() - running.started > _STALL_SECONDS + sending:
+                    running.started = None
+                    self._start_thread()
+
     def close(self) -> None:
         """Drops whatever is still waiting."""
         with self._changed:
-            self._closed = True
+            self._thread = None
             self._changed.notify_all()
 
+    def _start_thread(self) -> None:
+        """The one before ends when its job does."""
+        self._thread = threading.Thread(target=self._work, name="uploader", daemon=True)
+        self._thread.start()
+
     def _work(self) -> None:
+        this = threading.current_thread()
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._jobs or self._closed)
-                if self._closed:
+                self._changed.wait_for(lambda: self._jobs or self._thread is not this)
+                if self._thread is not this:
                     return
                 job = self._jobs[0]
+                job.started = time.monotonic()
             try:
                 self._check_ownership()
-                job.run()
+                if job in self._jobs:
+                    job.run()
             except BaseException as error:
-                self._error = error
-                try:
-                    self._check_ownership()  # A takeover explains a vanished temporary file.
-                except AnticsError as cause:
-                    self._error = cause if isinstance(cause, TakenOver) else error
-                self.close()
+                if self._thread is this:
+                    self._error = self._cause_of(error)
+                    self.close()
                 return
             with self._changed:
-                self._jobs.popleft()
+                self._jobs = [other for other in self._jobs if other is not job]
                 self._changed.notify_all()
+
+    def _cause_of(self, error: BaseException) -> BaseException:
+        if isinstance(error, ConfigError):  # The claim was written, so a retry is not useless.
+            return StorageError(*error.args)
+        if isinstance(error.__cause__, OSError):  # A takeover explains a vanished temporary file.
+            try:
+                self._check_ownership()
+            except AnticsError as cause:
+                return cause
+        return error
 
     def _check_ownership(self) -> None:
         if self.storage.read(_claim(self.attempt + 1)) is not None:
             raise TakenOver(f"A newer trainer has taken over {self.storage.root}; this one stops.")
-
-
-class GrowingFile:
-    """A stream, stored as numbered segments.
-
-    An object in a bucket cannot be appended to, so each flush sends the current segment again.
-    Closing segments at a fixed size keeps the bytes sent linear in the stream's length.
-    """
-
-    SEGMENT_BYTES = 256 << 10
-
-    def __init__(self, uploader: Uploader, name_format: str, header: bytes = b""):
-        self._uploader, self._name_format, self._header = uploader, name_format, header
-        self._segment, self._data, self._flushed = 0, bytearray(header), len(header)
-
-    def append(self, data: bytes) -> None:
-        self._data += data
-
-    def flush(self) -> None:
-        if len(self._data) == self._flushed:
-            return
-        name = self._name_format.format(attempt=self._uploader.attempt, segment=self._segment)
-        data = bytes(self._data)
-        self._uploader.submit(lambda: self._uploader.storage.grow(name, data), len(data), key=name)
-        if len(data) >= self.SEGMENT_BYTES:
-            self._segment, self._data = self._segment + 1, bytearray(self._header)
-        self._flushed = len(self._data)
 
 
 def _claim(attempt: int) -> str:

@@ -12,10 +12,10 @@ from toy_envs import AnySpaces, Mimic, box
 
 import antics
 from antics import agents
+from antics.agents import state
 from antics.envs import BatchedEnvironment, Env
-from antics.runs import checkpoints
 from antics.runs.storage import open_storage
-from antics.training import checkpointing as saver
+from antics.training import checkpointing
 from antics.training.sources.driver import Driver
 
 OFF_POLICY = {
@@ -68,13 +68,13 @@ def test_it_learns(trained):
 
 
 def test_everything_was_traced_once(trained):
-    assert trained.driver.compiled.function.experimental_get_tracing_count() == 1
-    assert trained.agent._compiled_update.function.experimental_get_tracing_count() == 1
+    assert trained.driver.compiled.experimental_get_tracing_count() == 1
+    assert trained.agent._compiled_update.experimental_get_tracing_count() == 1
 
 
 def test_its_state_holds_every_variable_that_learning_changes(trained):
-    named = {id(variable) for variable in trained.agent.named_variables().values()}
-    (update,) = trained.agent._compiled_update.function._list_all_concrete_functions()
+    named = {id(variable) for variable in state.named_variables(trained.agent.state()).values()}
+    (update,) = trained.agent._compiled_update._list_all_concrete_functions()
     unnamed = [each for each in update.variables if id(each) not in named]
     transient = trained.agent.progress, getattr(trained.agent, "_running_returns", None)
     assert [each for each in unnamed if not any(each is other for other in transient)] == []
@@ -93,21 +93,22 @@ def test_the_same_seed_gives_the_same_result_and_a_run_resumes_whole(trained, tm
 
     agent = trained.agent
     learnt = agent.snapshot()
-    assert_same(saver.variables_of(checkpoint(root, 0)), trained.start)
+    assert_same(checkpointing.agent_arrays(agent, checkpoint(root, 0)), trained.start)
     agent.restore(trained.start)
-    agent.connect(8, None, lambda *_: None)
+    agent.connect(8, 16)
     trained.env.seed([0, 0, 0, 0])
     if name in ON_POLICY:
         agent._running_returns.assign(0 * agent._running_returns)  # The episodes start afresh.
     for _ in range(4):
         agent.train(trained.driver.run())
-    assert_same(saver.variables_of(stored), agent.snapshot())
+    assert_same(checkpointing.agent_arrays(agent, stored), agent.snapshot())
 
     fresh = make(name, trained.env, seed=5)
-    fresh.connect(8, None, lambda *_: None)
-    saver.resume(fresh, checkpoints.load(open_storage(root), "latest"), open_storage(root))
+    fresh.connect(8, 16)
+    fresh.restore(checkpointing.agent_arrays(fresh, stored))
     assert_same(fresh.snapshot(), agent.snapshot())
-    if agent.replay:
+    if name not in ON_POLICY:
+        checkpointing.restore_replay(fresh, fresh.replay, stored, open_storage(root))
         assert stored.progress.replay_chunks
         assert fresh.replay.size == 4 * 8 * 16
         drawn = (

@@ -4,16 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import tf
 
-from antics.agents.networks.normalizers import Moments, Normalizer
-from antics.agents.optimizing.replicas import Replicas
+from antics.agents.maths.moments import Moments
+from antics.agents.networks.normalizers import Normalizer
 
 
 def fed(*batches, normalizer=None):
     normalizer = normalizer or Normalizer()
     for batch in batches:
-        normalizer.absorb(
-            Moments.of(tf.constant(batch, tf.float32), tf.ones(len(batch)), Replicas())
-        )
+        normalizer.absorb(Moments.of(tf.constant(batch, tf.float32), tf.ones(len(batch))))
     return normalizer
 
 
@@ -38,7 +36,7 @@ def test_the_count_passes_two_to_the_31():
 
 
 def test_masked_rows_do_not_count():
-    moments = Moments.of(tf.constant([1.0, 999, 2]), tf.constant([1.0, 0, 1]), Replicas())
+    moments = Moments.of(tf.constant([1.0, 999, 2]), tf.constant([1.0, 0, 1]))
     assert [float(each) for each in moments] == [2, 1.5, 0.5]
 
 

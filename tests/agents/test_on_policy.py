@@ -11,6 +11,7 @@ from antics import ConfigError
 from antics.agents import PPO, TRPO, KLPenalty, Mlp
 from antics.agents.maths.tensors import flatten
 from antics.envs import BatchedEnvironment, Env
+from antics.training.reporting.reporter import update_lines
 from antics.training.sources.driver import Driver
 
 SMALL = dict.fromkeys(("policy_network", "value_network"), functools.partial(Mlp, (8,)))
@@ -37,7 +38,7 @@ def test_a_large_step_logs_its_cutoffs_and_then_raises_the_penalty():
     over = before.kl(twin.actor(observations[:, 0])).numpy() > 0.02
     assert over.tolist() == [True, True, True, False, False]
 
-    lines = agent.log_lines(numbers(agent.train(experience)))
+    lines = update_lines(numbers(agent.train(experience)))
     assert lines.index("kl cutoff! [3]") < lines.index("increase penalty")
     assert "current penalty: [1]" in lines
     assert float(agent.objective.penalty) == 1.5

@@ -103,7 +103,8 @@ def test_goals_are_later_ones_of_the_same_episode_after_the_ring_wraps(lengths):
 def test_chunks_and_the_tail_bring_the_buffer_back():
     buffer, restored = filled(list(range(11)), list(range(100, 106))), ReplayBuffer(100, 1, 2, 1)
     buffer._chunk_length = restored._chunk_length = 5
-    restored.restore(buffer.take_full_chunks(), buffer.tail())
+    for rows in (*buffer.take_full_chunks(), buffer.snapshot()):
+        restored.restore(rows)
     for ours, theirs in zip(
         *(relabelled(each, "future") for each in (buffer, restored)), strict=True
     ):

@@ -4,11 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import tf, trajectory
 
-from antics.agents.maths.returns import Rows, generalized_advantages, running_returns
+from antics.agents.maths.returns import StepMasks, generalized_advantages, running_returns
 
 
 def rows_of(endings):
-    return Rows.of(trajectory(np.zeros((1, len(endings) + 1, 1)), [[0] * len(endings)], [endings]))
+    return StepMasks.of(
+        trajectory(np.zeros((1, len(endings) + 1, 1)), [[0] * len(endings)], [endings])
+    )
 
 
 def advantages(rewards, values, endings, discount, gae_lambda):

@@ -11,7 +11,7 @@ from fake_gcs import free_port
 from helpers import REPOSITORY, TINY, Process, bind, checkpoint, latest_step, wait_until
 from pods import AWKWARD, local_command, manifest
 
-from antics.config import files as gin_files
+from antics.base import gin_text
 from antics.runs.folder import RunFolder
 
 pytestmark = pytest.mark.deploy
@@ -190,4 +190,4 @@ def test_a_pods_own_command_is_preempted_and_finished(cluster, bucket_root, tmp_
 
     assert not cluster.wait_for("real", "Complete").get("failed")
     assert 0 < stopped_at < 3000 <= checkpoint(root).progress.steps
-    assert gin_files.bindings(RunFolder(root).config).items() >= gin_files.bindings(AWKWARD).items()
+    assert gin_text.bindings(RunFolder(root).config).items() >= gin_text.bindings(AWKWARD).items()

@@ -12,9 +12,10 @@ from toy_envs import AnySpaces, Counter, box
 from antics import AnticsError, ConfigError
 from antics.agents import PPO
 from antics.envs import BatchedEnvironment, Env, PendulumGoal, RemainingTime
+from antics.envs.backends.registry import make_batch
 from antics.envs.batch import FIRST, LAST, MID
 from antics.training.sources.driver import Driver
-from antics.training.sources.rollouts import Episodes
+from antics.training.sources.episodes import Episodes
 
 COUNTER = "toy_envs:Counter-v0"
 
@@ -54,7 +55,7 @@ def test_every_backend_keeps_the_episode_convention(name):
 def test_restarts_cut_seven_envs_in_eight_and_only_the_others_are_scored(name, workers):
     described = Env(name, count=9, max_episode_steps=10)
     with BatchedEnvironment(described, workers=workers, seed=0) as env:
-        env.restart_every(14)
+        env.simulation.restart_every(14)
         steps = [env.reset(), *(step_zeros(env) for _ in range(21))]
     types = ["".join("F.L"[step.step_type[index]] for step in steps) for index in range(9)]
     assert types[0] == types[8] == "F.........LF.........L"
@@ -68,7 +69,7 @@ def test_restarts_cut_seven_envs_in_eight_and_only_the_others_are_scored(name, w
 @pytest.mark.parametrize("name", ["CartPole-v1", "envpool/CartPole-v1"])
 def test_a_restart_shows_the_start_of_a_new_episode(name):
     with BatchedEnvironment(Env(name, count=8), workers=0, seed=0) as env:
-        env.restart_every(7)
+        env.simulation.restart_every(7)
         steps = [step_zeros(env) for _ in range(7)]
     # A cart starts at under 0.05, and gains 0.2 with each push.
     speeds = [round(float(step.observation[4, 1]) / -0.195) for step in steps]
@@ -97,12 +98,12 @@ def test_long_collection_traces_once_and_keeps_its_memory_flat():
     described = Env(COUNTER, count=20, kwargs={"lengths": [7, 30, 111]})
     with BatchedEnvironment(described, workers=0, seed=0) as env:
         collector, sizes = Episodes(count=100, max_length=200), []
-        collector.connect(env, PPO(env.time_step_spec(), env.action_spec()).collect_policy)
+        collector.connect(env, PPO(env.time_step_spec(), env.action_spec()))
         while env.episodes.steps < 100_000:
-            collector.collect(10**6)
+            collector.next(10**6)
             env.episodes.take_finished()
             sizes.append(psutil.Process().memory_info().rss)
-    assert collector.driver.compiled.function.experimental_get_tracing_count() == 1
+    assert collector.driver.compiled.experimental_get_tracing_count() == 1
     assert sizes[-1] - sizes[len(sizes) // 4] < 10 << 20
 
 
@@ -110,9 +111,9 @@ def test_whole_episodes_are_padded_and_phases_end_exactly():
     described = Env(COUNTER, count=2, kwargs={"lengths": [2, 4]}, max_episode_steps=5)
     with BatchedEnvironment(described, workers=0) as env:
         collector = Episodes(count=3)
-        collector.connect(env, counting_policy())
-        assert collector.collect(phase_steps_left=5) == (5, None)
-        steps, episodes = collector.collect(100)
+        collector.connect(env, PPO(*specs(low=-0.2, high=0.2)))
+        assert collector.next(steps_left=5) == (5, [])
+        steps, (episodes,) = collector.next(100)
     assert steps == 3
     assert episodes.observation[..., 0].numpy().tolist() == [
         [0, 1, 2, 0, 0, 0],
@@ -146,14 +147,14 @@ def test_a_careless_env_is_named_from_inside_the_compiled_loop(mistake, message)
 )
 def test_other_spaces_are_refused_by_name(observations, actions, message):
     with pytest.raises(ConfigError, match=message):
-        Env(functools.partial(AnySpaces, observations, actions)).make_batch(1)
+        make_batch(Env(functools.partial(AnySpaces, observations, actions)), 1)
 
 
 def test_envs_that_share_a_physics_world_are_refused():
     def start(careful):
         described = Env("toy_envs:OneWorld-v0", count=2, kwargs={"careful": careful})
         with BatchedEnvironment(described, workers=1) as env:
-            env.start()
+            env.reset()
 
     start(careful=True)
     with pytest.raises(ConfigError, match="physicsClientId"):

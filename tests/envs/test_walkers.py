@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 
 from antics.envs import Env
+from antics.envs.backends.registry import make_batch
 from antics.envs.batch import LAST
 from antics.envs.bullet.robots import ROBOTS
 
 
 @pytest.mark.parametrize("name", ROBOTS)
 def test_it_equals_the_reference_over_whole_episodes_and_resets(name):
-    ours, reference = (Env(id).make_batch(2) for id in (name, f"pybullet_envs_gymnasium:{name}"))
+    ours, reference = (make_batch(Env(id), 2) for id in (name, f"pybullet_envs_gymnasium:{name}"))
     assert ours.task.describe() == reference.task.describe()
     random, episodes = np.random.default_rng(0), 0
     with contextlib.closing(ours), contextlib.closing(reference):
@@ -32,7 +33,7 @@ def test_it_equals_the_reference_over_whole_episodes_and_resets(name):
 
 def test_mass_and_friction_change_the_physics():
     def after_some_steps(**kwargs):
-        with contextlib.closing(Env("AntBulletEnv-v0", kwargs=kwargs).make_batch(1)) as batch:
+        with contextlib.closing(make_batch(Env("AntBulletEnv-v0", kwargs=kwargs), 1)) as batch:
             batch.reset([0])
             for step in range(60):
                 rows = batch.step(np.full((1, 8), np.sin(step / 3), np.float32)).rows

@@ -103,9 +103,9 @@ def test_the_package_its_help_and_a_worker_import_no_tensorflow():
     subprocess.run([sys.executable, "-c", program], check=True, stdout=subprocess.DEVNULL)
 
 
-def test_walkers_that_fit_only_in_workers_are_refused_in_the_trainer(monkeypatch):
-    monkeypatch.setattr("antics.envs.limits.available_memory", lambda: 40 << 20)
-    described = Env("AntBulletEnv-v0", count=2)
-    BatchedEnvironment(described, workers=1).close()
+@pytest.mark.parametrize("name", ["AntBulletEnv-v0", "PandaReach-v3"])
+def test_more_physics_worlds_than_fit_are_refused(monkeypatch, name):
+    monkeypatch.setattr("antics.base.limits.available_memory", lambda: 40 << 20)
+    BatchedEnvironment(Env(name, count=1), workers=0).close()
     with pytest.raises(ConfigError, match="count = 2 needs"):
-        BatchedEnvironment(described, workers=0)
+        BatchedEnvironment(Env(name, count=2), workers=0)

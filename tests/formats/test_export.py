@@ -11,6 +11,7 @@ from toy_envs import box
 
 import antics
 from antics import agents
+from antics.agents import state
 from antics.envs.batch import Task
 from antics.envs.specs import task_specs
 from antics.formats.export import Export
@@ -29,7 +30,7 @@ def made_policy(agent_class, observation_space, action_space, mean=0.5):
     network = functools.partial(agents.Mlp, (8,), "elu", layer_norm=True)
     specs = task_specs(Task(observation_space, action_space, None).describe())
     agent, random = agent_class(*specs, policy_network=network), np.random.default_rng(0)
-    for name, variable in agent.named_variables().items():
+    for name, variable in state.named_variables(agent.state()).items():
         if name.startswith("model/") and variable.dtype.is_floating:
             variable.assign(random.normal(0, 0.5, variable.shape))
     agent.encoder.normalizer.mean.assign(np.full(agent.encoder.size, mean))

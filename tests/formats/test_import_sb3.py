@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import antics
-from antics.config import files as gin_files
+from antics.base import gin_text
 from antics.formats.sb3 import inert_pickle, torch_file
 from antics.formats.sb3.files import Model, VecNormalize
 
@@ -70,7 +70,7 @@ def test_an_imported_model_acts_as_it_did(name, tmp_path, caplog):
     np.testing.assert_allclose(found, actions, 0, 1e-5)
     assert np.unique(actions).size > 1
     assert (
-        gin_files.bindings((tmp_path / "config.gin").read_text()).items() >= SETTINGS[name].items()
+        gin_text.bindings((tmp_path / "config.gin").read_text()).items() >= SETTINGS[name].items()
     )
     assert ("gSDE" in caplog.text) == name.endswith("gsde")
 
@@ -78,10 +78,12 @@ def test_an_imported_model_acts_as_it_did(name, tmp_path, caplog):
 @pytest.mark.parametrize("name", ["ppo", "td3"])
 def test_training_continues_from_the_imported_weights(name, tmp_path):
     imported(name, tmp_path).expect(0)
-    before = checkpoint(tmp_path).arrays["model/actor/head/0.kernel"]
+    before = checkpoint(tmp_path).arrays["model/actor/head/dense/kernel"]
     call("train", f"--root_dir={tmp_path}").expect(0, "Resume the run")
     assert (
-        0 < np.abs(checkpoint(tmp_path).arrays["model/actor/head/0.kernel"] - before).max() < 0.05
+        0
+        < np.abs(checkpoint(tmp_path).arrays["model/actor/head/dense/kernel"] - before).max()
+        < 0.05
     )
 
 
@@ -90,7 +92,7 @@ def test_the_json_alone_gives_the_same_config(tmp_path):
     imported("a2c", tmp_path / "a", file=tmp_path / "config.json").expect(0)
     imported("a2c", tmp_path / "b").expect(0)
     alone, whole = (
-        gin_files.bindings((tmp_path / each / "config.gin").read_text()) for each in "ab"
+        gin_text.bindings((tmp_path / each / "config.gin").read_text()) for each in "ab"
     )
     assert alone | {"Experiment.seed": 0} == whole | {"Experiment.seed": 0}
     call("train", f"--root_dir={tmp_path}/a").expect(0, "Start a new run")

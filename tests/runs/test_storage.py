@@ -6,7 +6,7 @@ from helpers import curve
 from antics import AnticsError, ConfigError
 from antics.runs.events import EventWriter, read_scalars
 from antics.runs.storage import open_storage
-from antics.runs.storage.uploader import GrowingFile, TakenOver, Uploader
+from antics.runs.storage.uploader import TakenOver, Uploader
 
 
 def impatient(root):
@@ -108,25 +108,3 @@ def test_a_thousand_flushes_get_past_the_rate_limit(gcs, bucket_root):
     assert curve(bucket_root, "train", "score") == [(step, step) for step in range(1000)]
     assert gcs.counts[429]
     assert len(uploader.storage.names("train")) == 1
-
-
-def test_bytes_sent_grow_linearly():
-    class Meter:
-        attempt = 1
-
-        def __init__(self):
-            self.sent, self.names = 0, set()
-
-        def submit(self, run, size, key):
-            self.sent += size
-            self.names.add(key)
-
-    def meter(flushes):
-        file = GrowingFile(uploader := Meter(), "{segment}")
-        for _ in range(flushes):
-            file.append(bytes(1024))
-            file.flush()
-        return uploader
-
-    assert meter(10_240).sent == 10 * meter(1024).sent
-    assert len(meter(1024).names) == 4

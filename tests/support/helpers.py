@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import psutil
 
+import antics
 from antics.cli import main
 from antics.runs import checkpoints
 from antics.runs.storage import open_storage
@@ -56,6 +57,13 @@ def call(*arguments):
     with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
         status = main.run([str(argument) for argument in arguments])
     return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def train(root, *bindings, **arguments):
+    """Like `QUICK`, through the Python API."""
+    params = [flag.removeprefix("--gin_param=") for flag in QUICK if flag.startswith("--gin_param")]
+    defaults = {"gin_files": "ppo_kl_pendulum", "steps": 1000, "seed": 1}
+    return antics.train(root, gin_params=[*params, *bindings], **defaults | arguments)
 
 
 class Process:
@@ -118,6 +126,12 @@ def is_gone(process):
 
 def checkpoint(root, which="latest"):
     return checkpoints.load(open_storage(root), which)
+
+
+def learnt(root, which="latest"):
+    """Returns a checkpoint's arrays, but for those that describe the open episodes."""
+    arrays = checkpoint(root, which).arrays
+    return {name: array for name, array in arrays.items() if not name.startswith("source/")}
 
 
 def latest_step(root):

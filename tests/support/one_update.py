@@ -36,5 +36,5 @@ def states(replicas):
 if __name__ == "__main__":
     with cluster.joined(Machine(), StopSignal()) as joined:
         np.savez(f"{sys.argv[1]}/{joined.index}.npz", **states(joined))
-        joined.take_leave()
+        joined.barrier_before_exit()
         os._exit(0)

@@ -42,7 +42,7 @@ def test_short_episodes_are_not_favoured(counter_run):
 
 def test_the_best_checkpoint_has_the_statistics_of_its_own_time(counter_run):
     def centre(which):
-        return float(antics.load_policy(counter_run, checkpoint=which)._encoder.normalizer.mean[0])
+        return float(antics.load_policy(counter_run, checkpoint=which).encoder.normalizer.mean[0])
 
     assert (centre("best"), centre("latest")) == (49.5, 124.5)
     assert (
@@ -58,7 +58,7 @@ def test_a_loaded_policy_normalizes_as_stored(counter_run, tmp_path):
         "model/observations/m2": np.array([4000.0]),
     }
     storage.write(name, archives.pack(arrays, record))
-    assert antics.load_policy(storage.root)._encoder(tf.constant([[104.0]])) == 2
+    assert antics.load_policy(storage.root).encoder(tf.constant([[104.0]])) == 2
 
 
 def test_evaluation_repeats_in_a_new_process_and_writes_nothing(shared_run):

@@ -14,35 +14,26 @@ from helpers import (
     curve,
     is_gone,
     latest_step,
+    learnt,
     run,
+    train,
     wait_until,
 )
 from scripted import assert_same
+from toy_callbacks import At
 
+import antics
 from antics.runs.checkpoints import stored_steps
 from antics.runs.storage import open_storage
-from antics.training import checkpointing as saver
-from antics.training import loop
 
 
-def test_a_stopped_run_carries_on_where_it_was(tmp_path, monkeypatch):
-    def stop_at_400(self):
-        if self._progress.steps >= 400:
-            signal.raise_signal(signal.SIGTERM)
-
+def test_a_stopped_run_carries_on_where_it_was(tmp_path):
     command = "train", f"--root_dir={tmp_path}", *QUICK, *bind("Evaluation.every=9999")
-    with monkeypatch.context() as patch:
-        patch.setattr(saver.Saver, "save_if_due", stop_at_400)
-        call(*command).expect(75, "at step 400")
-    stopped, restored, run_loop = checkpoint(tmp_path), [], loop.TrainLoop.run
-
-    def spy(self):
-        restored.append(self.agent.snapshot())
-        run_loop(self)
-
-    monkeypatch.setattr(loop.TrainLoop, "run", spy)
+    command += tuple(
+        bind("import toy_callbacks", "Experiment.callbacks=[@Interrupt()]", "Interrupt.at=[400]")
+    )
+    call(*command).expect(75, "at step 400")
     result = call(*command).expect(0, "from step 400").json()
-    assert_same(restored[0], stopped.arrays)
     assert result["env_steps"] == 1000
     assert dict(curve(tmp_path, "train", "update/learning_rate"))[500] == pytest.approx(0.6 * 2e-3)
 
@@ -81,7 +72,7 @@ def test_the_binary_trains_resumes_and_evaluates_in_a_faulty_bucket(gcs, bucket_
     gcs.behave(faults=0.15, page_size=2)
     command = "train", f"--root_dir={bucket_root}"
     first = run(*command, *QUICK).json()
-    assert_same(checkpoint(bucket_root).arrays, checkpoint(shared_run).arrays)
+    assert_same(learnt(bucket_root), learnt(shared_run))
     result = run(*command, "--steps=1200").expect(0, f"from step {first['env_steps']}").json()
     report = run("eval", f"--root_dir={bucket_root}", "--episodes=2", "--seed=1", "--json").json()
     assert report["return_mean"] == result["evaluation"]["return_mean"]
@@ -92,11 +83,12 @@ def test_the_binary_trains_resumes_and_evaluates_in_a_faulty_bucket(gcs, bucket_
     assert len(steps) == checkpoint(bucket_root).arrays["updates"]
 
 
-def test_a_run_that_cannot_be_stored_does_not_exit_0(gcs, bucket_root, monkeypatch):
-    monkeypatch.setattr(saver.Saver, "save_if_due", lambda self: gcs.behave(status=503))
-    call("train", f"--root_dir={bucket_root}", *QUICK, *bind("Machine.outage_seconds=0.1")).expect(
-        1, "503"
-    )
+def test_a_run_that_cannot_be_stored_does_not_exit_0(gcs, bucket_root):
+    with pytest.raises(antics.AnticsError, match="503") as failure:
+        train(
+            bucket_root, "Machine.outage_seconds=0.1", callbacks=[At(100, gcs.behave, status=503)]
+        )
+    assert failure.value.exit_status == 1
 
 
 def test_the_newer_of_two_trainers_takes_over(bucket_root):

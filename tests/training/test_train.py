@@ -7,14 +7,14 @@ import subprocess
 
 import numpy as np
 import pytest
-from helpers import BINARY, QUICK, TINY, bind, call, checkpoint, curve, run, tensorboard
+from helpers import BINARY, QUICK, TINY, bind, call, checkpoint, curve, learnt, run, tensorboard
 from scripted import assert_same
 
 import antics
-from antics.config import files as gin_files
+from antics.config import gin_files
 from antics.runs.checkpoints import stored_steps
 from antics.runs.storage import open_storage
-from antics.training import assembly as parts
+from antics.training import assembly
 from antics.training.request import Request
 
 
@@ -42,7 +42,7 @@ def test_the_binary_repeats_a_run_with_other_workers_and_prints_no_noise(shared_
         "train", f"--root_dir={tmp_path}", *TINY, "--steps=1_000", *bind("Machine.workers=3")
     )
     assert outcome.json()["env_steps"] == checkpoint(shared_run).progress.steps
-    assert_same(checkpoint(tmp_path).arrays, checkpoint(shared_run).arrays)
+    assert_same(learnt(tmp_path), learnt(shared_run))
     assert all(re.match(r"[-\d]{10} [:\d]{8} I |  \S", line) for line in outcome.err.splitlines())
 
 
@@ -54,7 +54,7 @@ def test_the_stored_config_alone_repeats_a_run_with_a_chosen_seed(tmp_path):
         *bind("RATE=0.01", "PPO.learning_rate=%RATE"),
     ).expect(0)
     call("train", f"--root_dir={tmp_path}/b", f"--gin_file={tmp_path}/a/config.gin").expect(0)
-    assert_same(checkpoint(tmp_path / "a").arrays, checkpoint(tmp_path / "b").arrays)
+    assert_same(learnt(tmp_path / "a"), learnt(tmp_path / "b"))
 
 
 def test_a_terminal_gets_a_bar_and_the_details_go_to_the_log(tmp_path):
@@ -95,7 +95,7 @@ def test_the_reference_of_2017_logs_what_it_logged(tmp_path):
 @pytest.mark.parametrize("name", gin_files.shipped_experiments())
 def test_every_shipped_experiment_builds_and_uses_all_its_settings(name, tmp_path):
     (copy := tmp_path / "copy.gin").write_text((gin_files.SHIPPED / f"{name}.gin").read_text())
-    assert parts.check(Request([str(copy)], ["Machine.workers=0", "Env.count=1"]), 1) is None
+    assert assembly.check(Request([str(copy)], ["Machine.workers=0", "Env.count=1"]), 1) is None
 
 
 def test_cartpole_is_learnt_and_the_run_stops_at_its_score(tmp_path):
@@ -144,6 +144,6 @@ def test_non_finite_numbers_never_reach_a_checkpoint(tmp_path, mistake, words):
     careless = "--env=toy_envs:Careless-v0", *bind(f"Env.kwargs={ {'mistake': mistake, 'at': 60} }")
     call("train", f"--root_dir={tmp_path}", *QUICK, *careless).expect(1, words)
     for step in stored_steps(open_storage(tmp_path)):
-        assert all(np.isfinite(array).all() for array in checkpoint(tmp_path, step).arrays.values())
+        assert all(np.isfinite(array).all() for array in learnt(tmp_path, step).values())
     assert words in (tmp_path / "failure.json").read_text()
     assert not (tmp_path / "result.json").exists()

@@ -1,99 +1,145 @@
 """Tells of a run's progress: in the log, on the console and in summaries."""
 
 import logging
-from typing import Any
+from collections.abc import Mapping
 
-import tensorflow as tf
+import numpy as np
 from tf_agents.trajectories import StepType, Trajectory
 
-from ...agents import Agent
-from ...runs.checkpoints import Progress
-from ...runs.writer import RunWriter
-from ..experiment import Experiment
+from ...agents import Agent, state
+from ...base import gin_text
+from ...runs.archives import Record
+from ..callbacks import Callback, Run
 from .console import Console, details
-from .totals import Tally
+from .totals import EpisodeTotals, episode_tags
 
 _log = logging.getLogger(__name__)
 
 
-class Reporter:
-    def __init__(
-        self,
-        agent: Agent,
-        experiment: Experiment,
-        progress: Progress,
-        writer: RunWriter | None,
-        console: Console,
-    ):
-        self._agent, self._experiment, self._progress = agent, experiment, progress
-        self._writer, self._console = writer, console
+class Reporter(Callback):
+    def __init__(self, log_every: int, evaluate_every: int, console: Console):
+        self._log_every, self._evaluate_every, self._console = log_every, evaluate_every, console
+        self.experience: Trajectory | None = None  # Of the latest update.
         self._score: float | None = None
-        self._tally: Tally | None = None  # These cover the time since the last summary.
+        # These three cover the time since the last summary.
+        self._totals: EpisodeTotals | None = None
+        self._metrics: dict[str, float] = {}
         self._seconds = {"environment": 0.0, "collection": 0.0, "total": 0.0}
 
-    def phase(self, name: str) -> None:
-        progress = self._progress
-        step = progress.steps if name == "train" else progress.eval_steps
-        total = progress.steps + progress.eval_steps
+    def announce(self, run: Run, config: str, resumes: bool, old_budget: int | None) -> None:
+        if resumes:
+            _log.info("Resume the run in %s from step %d.", run.root, run.steps)
+        else:
+            _log.info("Start a new run and write summaries and checkpoints to %s.", run.root)
+        settings = gin_text.bindings(config)
+        width = max(map(len, settings))
+        details.info("Settings:\n%s", "\n".join(f"  {k:{width}}  {v}" for k, v in settings.items()))
+        count = sum(each.shape.num_elements() for each in _weights(run.agent).values())
+        _log.info("Graph contains %d trainable variables.", count)
+        if old_budget:
+            _log.warning(
+                "The budget grows from %d to %d steps. Schedules stretch with it, so they go "
+                "back from %.0f%% to %.0f%% of their course: a rate that had fallen rises again.",
+                old_budget,
+                run.budget,
+                100 * min(run.steps / old_budget, 1),
+                100 * min(run.steps / run.budget, 1),
+            )
+
+    def phase(self, run: Run, name: str) -> None:
+        step = run.steps if name == "train" else run.progress.eval_steps
+        total = run.steps + run.progress.eval_steps
         details.info("Phase %s (phase step %d, global step %d).", name, step, total)
 
-    def collected(self, tally: Tally, **seconds: float) -> None:
-        self._tally = self._tally + tally if self._tally else tally
+    def collected(self, totals: EpisodeTotals, **seconds: float) -> None:
+        self._totals = self._totals + totals if self._totals else totals
         for name, value in seconds.items():
             self._seconds[name] += value
 
-    def updated(self, metrics: dict[str, Any], age: float) -> None:
-        tally, steps = self._tally, self._progress.steps
-        if not tally or (
-            tally.steps < self._experiment.log_every and steps < self._experiment.steps
-        ):
+    def on_update(self, run: Run, metrics: Mapping[str, float]) -> None:
+        self._metrics |= {
+            k: v for k, v in metrics.items() if not k.startswith(("episode/", "info/"))
+        }
+        totals = self._totals
+        if not totals or (totals.steps < self._log_every and not run.is_finished):
             return
-        numbers = {tag: float(value) for tag, value in metrics.items()}
-        for line in self._agent.log_lines(numbers):
+        for line in update_lines(self._metrics):
             details.info(line)
-        speeds = {name: tally.steps / max(seconds, 1e-9) for name, seconds in self._seconds.items()}
-        episodes = tally.summaries()
+        speeds = {name: totals.steps / max(spent, 1e-9) for name, spent in self._seconds.items()}
+        episodes = totals.summaries()
         self._score = episodes.get("episode/mean_score", self._score)
         details.info(
             "Step %d: return %s; steps/s: environment %.0f, with inference %.0f, total %.0f.",
-            steps,
+            run.steps,
             "unknown" if self._score is None else f"{self._score:.5g}",
             *speeds.values(),
         )
-        self._console.show(steps, self._experiment.steps, self._score)
-        numbers |= {f"speed/{name}": speed for name, speed in speeds.items()}
-        self._summarize("train", numbers | episodes | {"time/seconds": age})
-        self._tally, self._seconds = None, dict.fromkeys(self._seconds, 0.0)
+        self._console.show(run.steps, run.budget, self._score)
+        times = {f"speed/{name}": speed for name, speed in speeds.items()}
+        run.summarize(self._metrics | episodes | times | {"time/seconds": run.seconds})
+        self._totals, self._metrics, self._seconds = None, {}, dict.fromkeys(self._seconds, 0.0)
 
-    def evaluated(self, tally: Tally, is_best: bool, age: float) -> None:
-        report = tally.report()
+    def on_evaluation(self, run: Run, report: Mapping[str, float]) -> None:
         success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
         _log.info(
             "Evaluation at step %d: return %.5g ± %.4g over %d episodes%s.%s",
-            self._progress.steps,
+            run.steps,
             report["return_mean"],
             report["return_std"],
-            tally.episodes,
+            report["episodes"],
             success,
-            " A new best." if is_best else "",
+            " A new best." if run.progress.best_step == run.steps else "",
         )
-        self._summarize("eval", tally.summaries() | {"time/seconds": age})
+        run.summarize(episode_tags(report) | {"time/seconds": run.seconds})
+        has_learnt_since = run.progress.updated_at > run.steps - self._evaluate_every
+        if self.experience is not None and has_learnt_since:
+            run.summarize(_histograms(run.agent, self.experience), "train")
 
-    def histograms(self, experience: Trajectory) -> None:
-        valid = tf.reshape(experience.next_step_type != StepType.FIRST, [-1]).numpy()
-        if not valid.any():
-            return
-        actions = experience.action.numpy().reshape(len(valid), -1)
-        inputs = self._agent.encoder(experience.observation).numpy()
-        values = {
-            "rollout/actions": actions[valid],
-            "rollout/normalized_observations": inputs[valid],
+    def finish(self, run: Run) -> Record:
+        """Returns the contents of `result.json`."""
+        progress, timed = run.progress, run.progress.timed_seconds
+        self._console.hide_bar()
+        reason = f" {progress.stop_reason}" if progress.stop_reason else ""
+        _log.info("Finished at step %d, after %.0f s.%s", progress.steps, progress.seconds, reason)
+        return {
+            "env_steps": progress.steps,
+            "seconds": progress.seconds,
+            "steps_per_second": progress.timed_steps / timed if timed else None,
+            "evaluation": progress.evaluation,
+            "stop_reason": progress.stop_reason,
         }
-        for name, variable in self._agent.named_variables().items():
-            if name.startswith("model/") and variable.trainable:
-                values[name.replace("model/", "weights/")] = variable.numpy()
-        self._summarize("train", values)
 
-    def _summarize(self, name: str, values: dict[str, Any]) -> None:
-        if self._writer:
-            self._writer.summarize(name, self._progress.steps, values)
+
+def update_lines(metrics: Mapping[str, float]) -> list[str]:
+    """PPO's are those of the reference system, batch-ppo. Other agents get one line."""
+    if not {"loss/policy", "policy/kl_change", "value/return", "loss/value"} <= metrics.keys():
+        return [", ".join(f"{tag}: {value:.4g}" for tag, value in sorted(metrics.items()))]
+    lines = [
+        f"return and value: [{metrics['value/return']:.6g}][{metrics['value/value']:.6g}]",
+        f"normalized advantage: [{metrics['value/advantage']:.6g}]",
+        f"policy loss: [{metrics['loss/policy']:.6g}]",
+        f"value loss: [{metrics['loss/value']:.6g}]",
+    ]
+    if cut_off := int(metrics.get("policy/kl_cutoff", 0)):
+        lines.append(f"kl cutoff! [{cut_off}]")
+    if "policy/penalty" in metrics:
+        lines.append(f"current penalty: [{metrics['policy/penalty']:.6g}]")
+    lines.append(f"kl change: [{metrics['policy/kl_change']:.6f}]")
+    if direction := metrics.get("policy/penalty_direction"):
+        lines.append("increase penalty" if direction > 0 else "decrease penalty")
+    return lines
+
+
+def _weights(agent: Agent) -> state.Variables:
+    variables = state.named_variables(agent.model_state())
+    return {name: variable for name, variable in variables.items() if variable.trainable}
+
+
+def _histograms(agent: Agent, experience: Trajectory) -> dict[str, np.ndarray]:
+    valid = np.ravel(experience.next_step_type != StepType.FIRST)
+    if not valid.any():
+        return {}
+    return {
+        "rollout/actions": experience.action.numpy().reshape(len(valid), -1)[valid],
+        "rollout/normalized_observations": agent.encoder(experience.observation).numpy()[valid],
+    } | {f"weights/{name}": np.asarray(each.numpy()) for name, each in _weights(agent).items()}

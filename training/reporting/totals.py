@@ -1,8 +1,7 @@
 """Sums over steps and episodes. They are one vector, so that replicas can add theirs up."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -10,14 +9,14 @@ from ...envs.episodes import Episode
 
 
 @dataclasses.dataclass(frozen=True)
-class Tally:
+class EpisodeTotals:
     info_keys: Sequence[str]
     sums: np.ndarray  # Steps, episodes, score, squared score, length; a count and sum per key.
 
     @classmethod
     def of(
         cls, info_keys: Sequence[str], steps: int = 0, episodes: Iterable[Episode] = ()
-    ) -> "Tally":
+    ) -> "EpisodeTotals":
         sums = np.zeros(5 + 2 * len(info_keys))
         sums[0] = steps
         for _, score, length, info in episodes:
@@ -26,8 +25,8 @@ class Tally:
             sums[6::2] += [info.get(key, 0) for key in info_keys]
         return cls(info_keys, sums)
 
-    def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.info_keys, self.sums + other.sums)
+    def __add__(self, other: "EpisodeTotals") -> "EpisodeTotals":
+        return EpisodeTotals(self.info_keys, self.sums + other.sums)
 
     @property
     def steps(self) -> int:
@@ -37,10 +36,10 @@ class Tally:
     def episodes(self) -> int:
         return int(self.sums[1])
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> dict[str, float]:
         """Returns the fields of `eval --json`."""
         score, squared, length = (self.sums[2:5] / self.episodes).tolist()
-        report = {
+        report: dict[str, float] = {
             "episodes": self.episodes,
             "return_mean": score,
             "return_std": max(squared - score**2, 0.0) ** 0.5,
@@ -53,13 +52,16 @@ class Tally:
         return report
 
     def summaries(self) -> dict[str, float]:
-        if not self.episodes:
-            return {}
-        tags = {
-            "episodes": "episode/count",
-            "return_mean": "episode/mean_score",
-            "return_std": "episode/std_score",
-            "length_mean": "episode/mean_length",
-            "success_rate": "episode/success_rate",
-        }
-        return {tags.get(key, key): value for key, value in self.report().items()}
+        return episode_tags(self.report()) if self.episodes else {}
+
+
+def episode_tags(report: Mapping[str, float]) -> dict[str, float]:
+    """Returns a report by the tags of the summaries."""
+    tags = {
+        "episodes": "episode/count",
+        "return_mean": "episode/mean_score",
+        "return_std": "episode/std_score",
+        "length_mean": "episode/mean_length",
+        "success_rate": "episode/success_rate",
+    }
+    return {tags.get(key, key): value for key, value in report.items()}

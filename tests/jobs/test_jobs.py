@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pods import AWKWARD, local_command, manifest
 
+from antics.base import gin_text
 from antics.cli import train_command
-from antics.config import files as gin_files
+from antics.config import gin_files
 from antics.jobs import sweeps
 
 ROOT = "--root_dir=gs://bucket/runs/"
@@ -73,7 +74,7 @@ def test_a_sweep_names_its_folders_and_carries_local_files(tmp_path):
     assert pods[1].root_dir == "gs://bucket/runs/PPO.discount=0.9/gin_file=ppo_cartpole/seed_7"
     assert (pods[7].seed, pods[7].gin_param) == (7, ["PPO.discount = 0.99"])
     own = [source.text for source in gin_files.read(pods[7].gin_file[0]) if source.is_users]
-    assert gin_files.bindings("".join(own)) == {"PPO.epochs": "3"}
+    assert gin_text.bindings("".join(own)) == {"PPO.epochs": "3"}
 
 
 def test_a_folder_does_not_depend_on_the_rest_of_the_sweep():

@@ -1,11 +1,13 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from helpers import REPOSITORY, bind, call
 
-from antics.config import files as gin_files
-from antics.config import released as retuned
+from antics.base import gin_text
+from antics.config import gin_files
+from antics.config import released as earlier_releases
 
 RELEASES = json.loads((REPOSITORY / "tests/fixtures/released_experiments.json").read_text())
 
@@ -14,14 +16,12 @@ RELEASES = json.loads((REPOSITORY / "tests/fixtures/released_experiments.json").
 def test_every_change_to_a_released_experiment_is_on_record(release):
     for name, released in release.items():
         sources = gin_files.read(name)
-        now = gin_files.bindings("\n".join(source.text for source in sources))
+        now = gin_text.bindings("\n".join(source.text for source in sources))
         files = {Path(source.origin).stem for source in sources}
-        texts = [text for file in files for text in retuned.EARLIER.get(file, ())]
-        earlier = [gin_files.bindings(text).popitem() for text in texts]
+        earlier = [each for file in files for each in earlier_releases.earlier_values(file)]
         assert set(released.items()) <= {*now.items(), *earlier}, name
         added = {key for key in now.keys() - released.keys() if not key.startswith("Machine.")}
-        unstored = [key for file in files for key in retuned.UNSTORED.get(file, ())]
-        assert added <= {*dict(earlier), *unstored}, name
+        assert added <= dict(earlier).keys(), name
 
 
 def test_the_same_command_resumes_a_run_of_an_earlier_release(tmp_path):
@@ -29,7 +29,7 @@ def test_the_same_command_resumes_a_run_of_an_earlier_release(tmp_path):
         small = bind("Mlp.sizes=(8,)", "Evaluation.episodes=1", "Machine.threads=1")
         root = tmp_path / folder
         call("train", f"--root_dir={root}", f"--gin_file={experiment}", *small, *more).expect(0)
-        return gin_files.bindings((root / "config.gin").read_text())
+        return gin_text.bindings((root / "config.gin").read_text())
 
     released = RELEASES[0]["ddpg_pendulum"]
     (file := tmp_path / "old.gin").write_text("\n".join(map(" = ".join, released.items())))
@@ -44,11 +44,13 @@ def test_a_run_from_before_a_setting_was_added_keeps_resuming_without_it(tmp_pat
         small = bind("Env.count=2", "Evaluation.episodes=1", "Machine.workers=0", "Adam.beta_1=0.8")
         flags = f"--root_dir={tmp_path / 'run'}", f"--gin_file={experiment}", f"--steps={steps}"
         call("train", *flags, "--env=Pendulum-v1", *small).expect(0)
-        return gin_files.bindings(config.read_text())
+        return gin_text.bindings(config.read_text())
 
     config, released = tmp_path / "run/config.gin", RELEASES[0]["ppo_kl_ant"]
     (file := tmp_path / "old.gin").write_text("\n".join(map(" = ".join, released.items())))
     before = train(file, 100)
-    config.write_text(config.read_text().replace("Rollouts.restart_every = None", ""))
+    config.write_text(
+        re.sub(r"(Rollouts.restart_every|PPO.optimizer) = .*", "", config.read_text())
+    )
     assert train("ppo_kl_ant", 200) == before | {"Experiment.steps": "200"}
     assert train("ppo_kl_ant", 200) == before | {"Experiment.steps": "200"}

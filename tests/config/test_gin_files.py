@@ -1,14 +1,15 @@
 import pytest
 
 from antics import ConfigError
-from antics.config import files as gin_files
+from antics.base import gin_text
+from antics.config import gin_files
 from antics.runs.storage import write_file
 
 TEXT = "# Réglages\nEnv.id = 'é'\nPPO.discount = 0.5\n"
 
 
 def bindings_in(path):
-    return gin_files.bindings("\n".join(source.text for source in gin_files.read(str(path))))
+    return gin_text.bindings("\n".join(source.text for source in gin_files.read(str(path))))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -19,9 +20,9 @@ def test_a_file_reads_alike_however_it_was_saved(root, encoding, newline):
 
 
 def test_an_old_code_page_is_refused_only_where_it_matters():
-    assert "PPO.discount" in gin_files.decode("# é\nPPO.discount = 1".encode("cp1252"), "a.gin")
+    assert "PPO.discount" in gin_text.decode("# é\nPPO.discount = 1".encode("cp1252"), "a.gin")
     with pytest.raises(ConfigError, match="Save it as UTF-8"):
-        gin_files.decode(TEXT.encode("cp1252"), "a.gin")
+        gin_text.decode(TEXT.encode("cp1252"), "a.gin")
 
 
 def test_includes_are_found_beside_the_file_and_among_the_shipped(root):

@@ -1,0 +1,104 @@
+"""Heads: a dense layer on a body's features, and what its outputs mean."""
+
+import dataclasses
+import math
+
+import numpy as np
+import tensorflow as tf
+
+from ...base.errors import ConfigError
+from ...base.settings import Positive, Settings, configurable
+from ..maths.distributions import IMPOSSIBLE, Categorical, Gaussian, SquashedGaussian
+from ..types import Density, Head, Tensor
+from .actions import ActionDecoder
+from .layers import BuiltLayer, Initializer, dense
+
+OFF_POLICY_GAIN = 3**-0.5  # With "fan_in", the variance of PyTorch's default.
+
+
+@configurable
+@dataclasses.dataclass
+class PolicyHead(Settings):
+    """The last layer of an on-policy agent's policy.
+
+    Attributes:
+        initial_log_std: Where the noise starts, on a scale where the action bounds are ±1.
+        squash_mean: Whether the mean goes through tanh.
+        initializer: Of the layer's weights.
+        gain: The size of the initial weights.
+    """
+
+    initial_log_std: float = 0.0
+    squash_mean: bool = False
+    initializer: Initializer = "orthogonal"
+    gain: Positive = 0.01
+
+    def make(self, features: int, actions: ActionDecoder) -> Head[Density]:
+        if actions.is_discrete:
+            return CategoricalHead(features, actions.choices, self)
+        if self.squash_mean and np.abs(actions.start).max() >= 2:
+            raise ConfigError(
+                "PolicyHead.squash_mean keeps an action with an open bound within ±1, which is "
+                "outside this env's action space. Set it to False."
+            )
+        return GaussianHead(features, actions.start, self)
+
+
+class GaussianHead(BuiltLayer):
+    """Its log-std is a free vector, the same in every state."""
+
+    def __init__(self, features: int, start: np.ndarray, settings: PolicyHead):
+        super().__init__(dense(len(start), settings.initializer, settings.gain), features)
+        self._squash_mean = settings.squash_mean
+        if not settings.squash_mean:
+            self.weights[-1].assign(start)
+        self.log_std = tf.Variable(tf.fill([len(start)], settings.initial_log_std), name="log_std")
+        self._names = (*self._names, "log_std")
+        self.weights = self.trainable = (*self.weights, self.log_std)
+
+    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Gaussian:
+        mean = tf.tanh(self.apply(features)) if self._squash_mean else self.apply(features)
+        return Gaussian(mean, self.log_std + tf.zeros_like(mean))
+
+
+class CategoricalHead(BuiltLayer):
+    def __init__(self, features: int, choices: np.ndarray, settings: PolicyHead):
+        self._exists = np.arange(choices.max()) < choices[:, None]
+        super().__init__(dense(self._exists.size, settings.initializer, settings.gain), features)
+
+    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Categorical:
+        """The mask is True for the valid options, as [batch, size, options]."""
+        logits = tf.reshape(self.apply(features), [-1, *self._exists.shape])
+        valid = self._exists if action_mask is None else action_mask & self._exists
+        return Categorical(tf.nn.log_softmax(logits + IMPOSSIBLE * tf.cast(~valid, tf.float32)))
+
+
+class DeterministicHead(BuiltLayer):
+    """Its distribution is only for exploring: fixed noise around an action in [-1, 1]."""
+
+    def __init__(self, features: int, size: int, noise: float):
+        super().__init__(dense(size, "fan_in", OFF_POLICY_GAIN), features)
+        self._log_std = math.log(noise)
+
+    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Gaussian:
+        return Gaussian(tf.tanh(self.apply(features)), self._log_std)
+
+
+class SquashedHead(BuiltLayer):
+    def __init__(self, features: int, size: int, mean_clip: float | None):
+        super().__init__(dense(2 * size, "fan_in", OFF_POLICY_GAIN), features)
+        self._mean_clip = mean_clip
+
+    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> SquashedGaussian:
+        mean, log_std = tf.split(self.apply(features), 2, axis=-1)
+        if self._mean_clip:
+            mean = tf.clip_by_value(mean, -self._mean_clip, self._mean_clip)
+        return SquashedGaussian(mean, tf.clip_by_value(log_std, -20.0, 2.0))
+
+
+class ValueHead(BuiltLayer):
+    def __init__(self, features: int, initializer: Initializer, gain: float = 1.0):
+        super().__init__(dense(1, initializer, gain), features)
+
+    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Tensor:
+        return self.apply(features)[:, 0]

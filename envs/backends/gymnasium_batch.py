@@ -1,0 +1,136 @@
+"""A batch of Gymnasium envs, stepped one after another."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+
+import gymnasium
+import numpy as np
+
+from ...base.startup import native_output_silenced
+from .. import spaces
+from ..batch import (
+    FIRST,
+    LAST,
+    MID,
+    CannotReplay,
+    EnvBatch,
+    EpisodeStart,
+    GoalScores,
+    OpenEpisode,
+    Steps,
+    Task,
+)
+from ..wrappers import time_limit
+from . import results
+from .goals import GoalFunctions
+from .shared_world import SharedWorldCheck
+
+
+class GymnasiumBatch(EnvBatch):
+    def __init__(
+        self,
+        make: Callable[[], gymnasium.Env],
+        size: int,
+        info_keys: Sequence[str],
+        required_keys: Sequence[str] = (),
+    ):
+        self.size = size
+        self._world_check: SharedWorldCheck | None = SharedWorldCheck()
+        self.envs: list[gymnasium.Env] = []
+        with contextlib.ExitStack() as opened, native_output_silenced():
+            for _ in range(size):
+                self.envs.append(env := make())
+                opened.callback(env.close)
+            self.task = Task(
+                env.observation_space,
+                env.action_space,
+                time_limit(env),
+                has_goals=env.has_wrapper_attr("compute_reward"),
+                frames_per_second=env.metadata.get("render_fps") or 30,
+            )
+            self._opened = opened.pop_all()
+        self._observations = results.ObservationWriter(self.task)
+        self._infos = results.InfoReader(info_keys, required_keys)
+        self._ended = [False] * size
+        self._seeds = [0] * size  # The latest that each env was given.
+        self._seed_every_episode = False
+
+    def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
+        self._seed_every_episode, steps = seed_every_episode, self._blank()
+        with native_output_silenced():
+            for index, seed in enumerate(seeds):
+                self._start(index, steps, seed)
+            if check := self._world_check:
+                self._world_check = None
+                if check.tries(self.envs):
+                    return self.reset(seeds, seed_every_episode)
+        return steps
+
+    def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
+        steps, actions = self._blank(), spaces.to_action(self.task.action_space, actions)
+        for index in range(self.size):
+            if not self._ended[index] and index not in restart:
+                self._step(index, steps, actions[index])
+            elif self._seed_every_episode:
+                seed = np.random.SeedSequence(self._seeds[index]).generate_state(1)[0]
+                self._start(index, steps, int(seed) >> 1)
+            else:
+                self._start(index, steps, None)
+        return steps
+
+    def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
+        steps = self._blank()
+        for index, (start, actions) in enumerate(episodes):
+            self._start(index, steps, start)
+            for action in spaces.to_action(self.task.action_space, actions):
+                if self._ended[index]:
+                    raise CannotReplay(f"env {index} ended sooner this time")
+                self._step(index, steps, action)
+        return steps
+
+    def _blank(self) -> Steps:
+        return Steps(np.zeros(self.size, self.task.row_dtype), {}, {})
+
+    def _start(self, index: int, steps: Steps, start: EpisodeStart | None) -> None:
+        env, seed = self.envs[index], None
+        if isinstance(start, int):
+            steps.starts[index] = self._seeds[index] = seed = start
+        elif isinstance(bits := getattr(env.np_random, "bit_generator", None), np.random.PCG64):
+            if start:
+                bits.state = start  # type: ignore[assignment]
+            steps.starts[index] = dict(bits.state)
+        self._write(index, steps.rows, FIRST, 0.0, 1.0, results.reset(env, seed))
+
+    def _step(self, index: int, steps: Steps, action: np.ndarray) -> None:
+        observation, reward, terminated, truncated, info = results.step(self.envs[index], action)
+        if terminated or truncated:
+            steps.infos[index] = self._infos.numbers(info)
+        kind = LAST if terminated or truncated else MID
+        self._write(index, steps.rows, kind, reward, float(not terminated), observation)
+
+    def _write(
+        self,
+        index: int,
+        rows: np.ndarray,
+        kind: int,
+        reward: float,
+        discount: float,
+        observation: spaces.Observation,
+    ) -> None:
+        """At once, as the next env may reuse the observation's memory."""
+        rows[index] = (kind, reward, discount, *self._observations.leaves(observation))
+        self._ended[index] = kind == LAST
+
+    def render(self) -> np.ndarray:
+        return results.picture(self.envs[0].render())
+
+    @functools.cached_property
+    def _goals(self) -> GoalFunctions:
+        return GoalFunctions(self.envs[0])
+
+    def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
+        return self._goals.score(achieved, desired)
+
+    def close(self) -> None:
+        self._opened.close()

@@ -1,0 +1,61 @@
+"""A few random steps before training, in which an env's faults show while nothing is at stake."""
+
+import copy
+import logging
+
+import numpy as np
+
+from ..base.errors import ConfigError
+from . import spaces
+from .batch import FIRST
+from .simulation import Simulation
+
+_log = logging.getLogger(__name__)
+_STEPS = 4  # In each of two episodes.
+_TOLERATED_SHARE = 0.1  # Of rewards that may differ, as rounding at a threshold can make them.
+
+
+def try_out(simulation: Simulation) -> np.ndarray:
+    """Returns rows of [time, envs]. Seed the simulation afterwards."""
+    simulation.current()  # In some envs the very first reset differs from all later ones.
+    rows, again = _play(simulation), _play(simulation)
+    # Some envs draw a seed from the system at each reset that is given none. Then two plays agree
+    # until that reset, and only a seed for every episode makes them repeat.
+    after_second_reset = np.cumsum(rows["step_type"] == FIRST, axis=0) > 1
+    differs = rows != again
+    simulation.seed_every_episode = bool(differs.any() and after_second_reset[differs].all())
+    simulation.episodes.take_finished()
+    simulation.episodes.steps = 0
+    return rows
+
+
+def _play(simulation: Simulation) -> np.ndarray:
+    space, size = copy.deepcopy(simulation.task.action_space), simulation.batch.size
+    space.seed(0)
+    simulation.seed(0)
+    rows, dtype = [simulation.reset()], spaces.describe_actions(space)["dtype"]
+    for step in range(2 * _STEPS + 1):
+        actions = np.array([space.sample() for _ in range(size)], dtype)
+        rows.append(simulation.step(actions, range(size) if step == _STEPS else ()))
+    return np.stack(rows)
+
+
+def check_goal_functions(simulation: Simulation, rows: np.ndarray) -> None:
+    """Holds what hindsight replay will compute against what `step` returned in the trial."""
+    rows = rows[rows["step_type"] != FIRST]
+    achieved, desired = (rows[f"observation['{key}_goal']"] for key in ("achieved", "desired"))
+    rewards, ended = simulation.batch.score_goals(achieved.astype("f4"), desired.astype("f4"))
+    if (wrong := ~np.isclose(rewards, rows["reward"], 1e-3, 1e-4)).any():
+        message = (
+            f"compute_reward gave {rewards[wrong][0]:.4g} where step() paid "
+            f"{rows['reward'][wrong][0]:.4g}. Hindsight replay needs them equal: it passes the "
+            "observed goals and an empty info, and no wrapper changes the result."
+        )
+        if wrong.mean() > _TOLERATED_SHARE:
+            raise ConfigError(message)
+        _log.warning(message)
+    terminated = rows["discount"] == 0
+    if ended is not None and (np.bool_(ended) != terminated).any():
+        _log.warning(
+            "compute_terminated differs from what step() returned. In hindsight it alone decides."
+        )

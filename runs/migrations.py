@@ -1,0 +1,78 @@
+"""Brings what an earlier release stored up to today's format, as it is read.
+
+To change the format, raise `FORMAT_VERSION`, add a step to each function here, and store new
+fixtures. A variable that the new format adds needs only its name in `_ADDED`.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from ..base.errors import ConfigError
+from ..base.state import Arrays
+from .archives import Record
+
+FORMAT_VERSION = 2
+
+# By the version that added them. With an older checkpoint they keep their initial values.
+_ADDED = {2: ("update_credit",)}
+# Defaults that a config of format 1 leaves out.
+_UNSTORED_DEFAULTS = re.compile(
+    r"\w+\.(policy|value)_network = @Mlp|A2C\.optimizer = @RMSprop|(?!A2C\.)\w+\.optimizer = @Adam"
+    r"|PPO\.objective = @KLPenalty\(\)|(\w+/)*Env\.kwargs = \{\}"
+    r"|Experiment\.(agent = @PPO|collector = @Rollouts|callbacks = \[\])"
+    r"|Evaluation\.on_training_env = False"
+)
+
+
+def check_readable(version: int, what: str) -> None:
+    if version > FORMAT_VERSION:
+        raise ConfigError(
+            f"{what} has format version {version}, and this release of Antics reads "
+            f"up to version {FORMAT_VERSION}. Upgrade Antics."
+        )
+
+
+def progress_record(record: Record, version: int) -> Record:
+    if version < 2:
+        # Only an import was stored before any time had passed.
+        return {"updated_at": record["steps"], "is_warm_start": not record["seconds"]} | record
+    return record
+
+
+def agent_arrays(arrays: Mapping[str, np.ndarray], version: int, initial: Arrays) -> Arrays:
+    """`initial` is the snapshot of a new agent with the run's settings."""
+    if version < 2:
+        arrays = {_by_meaning(name, list(initial)): array for name, array in arrays.items()}
+    added = [name for since, names in _ADDED.items() if version < since for name in names]
+    return {name: initial[name] for name in added if name in initial} | dict(arrays)
+
+
+def replay_columns(
+    columns: Arrays, version: int, unscale: Callable[[np.ndarray], np.ndarray]
+) -> Arrays:
+    """`unscale` undoes `scale_observation_ranges`, which format 1 applied before storing."""
+    if version < 2:
+        return columns | {key: unscale(columns[key]) for key in ("observation", "next_observation")}
+    return columns
+
+
+def comparable_settings(settings: Mapping[str, str]) -> dict[str, str]:
+    """Leaves out what only some formats store, so that equal runs compare as equal."""
+    return {k: v for k, v in settings.items() if not _UNSTORED_DEFAULTS.fullmatch(f"{k} = {v}")}
+
+
+def _by_meaning(name: str, names: Sequence[str]) -> str:
+    """Format 1 numbered a network's weights (`2.kernel`) and an optimizer's slots (`slot_7`)."""
+    owner, _, leaf = name.rpartition("/")
+    if name == "model/actor/log_std":
+        return "model/actor/head/log_std"
+    if numbered := re.fullmatch(r"(\d+)\..*|slot_(\d+)", leaf):
+        prefix = f"{owner}/slots/" if numbered[2] else f"{owner}/"
+        own, place = (
+            [each for each in names if each.startswith(prefix)],
+            int(numbered[1] or numbered[2]),
+        )
+        return own[place] if place < len(own) else name
+    return name
