@@ -1,19 +1,32 @@
 # Third-party packages come from the active virtual environment: `. .venv/bin/activate` first.
 
+load(":package.bzl", "as_package")
+
 package(default_visibility = ["//visibility:public"])
+
+SOURCE = glob(
+    ["**/*.py"],
+    exclude = [
+        ".*/**",
+        "bazel-*/**",
+        "benchmarks/**",
+        "examples/**",
+        "tests/**",
+    ],
+)
+
+EXPERIMENTS = glob(["gin/**/*.gin"])
+
+as_package(
+    name = "package",
+    srcs = SOURCE + EXPERIMENTS,
+    package = "antics",
+)
 
 py_library(
     name = "library",
-    srcs = glob(
-        ["**/*.py"],
-        exclude = [
-            "bazel-*/**",
-            "benchmarks/**",
-            "examples/**",
-            "tests/**",
-        ],
-    ),
-    data = glob(["gin/**/*.gin"]),
+    srcs = SOURCE,
+    data = EXPERIMENTS + [":package"],
 )
 
 py_binary(
@@ -38,7 +51,7 @@ py_binary(
             "examples/*.*",
             "LICENSE",
             "README.md",
-            "docs/*.md",
+            "docs/**/*.md",
             "pyproject.toml",
             "setup.cfg",
         ]),
@@ -49,8 +62,11 @@ py_binary(
     for folder in [
         "agents",
         "cli",
+        "config",
         "envs",
         "formats",
+        "jobs",
+        "release",
         "runs",
         "training",
     ]

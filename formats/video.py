@@ -6,6 +6,7 @@ import io
 import itertools
 import logging
 import math
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,19 +29,37 @@ _MAX_FRAME_RATE = {".mp4": 31, ".gif": 21}
 
 def film(policy: Policy, env: Env, seed: int, path: str) -> None:
     one = backend_for(env).for_filming(dataclasses.replace(env, count=1, log_info=()))
-    suffix = Path(path).suffix.lower()
     try:
-        with BatchedEnvironment(one, workers=1, seed=seed, worker_restarts=0) as environment:
-            stride = math.ceil(environment.task.frames_per_second / _MAX_FRAME_RATE[suffix])
-            frames = _frames(policy, environment, stride)
-            encode = _gif if suffix == ".gif" else _mp4
-            write_file(path, encode(frames, environment.task.frames_per_second / stride))
+        try:
+            data = _encoded(policy, one, seed, Path(path).suffix.lower())
+        except WorkerError:
+            # Without a display, an old pygame needs this driver. Some envs draw nothing with it.
+            with _dummy_video_driver():
+                data = _encoded(policy, one, seed, Path(path).suffix.lower())
     except WorkerError as error:
         raise ConfigError(
             f"{env.name} could not draw with render_mode='rgb_array' ({cause_line(error)}). "
             "If it needs OpenGL and there is no display, run under xvfb-run, or for MuJoCo "
             "install OSMesa and set MUJOCO_GL=osmesa."
         ) from None
+    write_file(path, data)
+
+
+@contextlib.contextmanager
+def _dummy_video_driver() -> Iterator[None]:
+    with contextlib.ExitStack() as undo:
+        if "SDL_VIDEODRIVER" not in os.environ:
+            os.environ["SDL_VIDEODRIVER"] = "dummy"
+            undo.callback(os.environ.pop, "SDL_VIDEODRIVER")
+        yield
+
+
+def _encoded(policy: Policy, env: Env, seed: int, suffix: str) -> bytes:
+    with BatchedEnvironment(env, workers=1, seed=seed, worker_restarts=0) as environment:
+        rate = environment.task.frames_per_second
+        stride = math.ceil(rate / _MAX_FRAME_RATE[suffix])
+        encode = _gif if suffix == ".gif" else _mp4
+        return encode(_frames(policy, environment, stride), rate / stride)
 
 
 def _frames(policy: Policy, environment: BatchedEnvironment, stride: int) -> Iterator[np.ndarray]:

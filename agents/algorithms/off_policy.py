@@ -170,7 +170,7 @@ class OffPolicyAgent(Agent):
         masks = StepMasks.of(experience)
         observations = self.encoder.flatten(experience.observation)
         observations = tf.reshape(observations, [*experience.reward.shape, self.encoder.size])
-        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas)
+        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas.sum)
         columns = {
             "observation": observations[:, :-1],
             "next_observation": observations[:, 1:],

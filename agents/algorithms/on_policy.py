@@ -127,7 +127,7 @@ class OnPolicyAgent(Agent):
         metrics |= self._improve(batch, units=masks.valid.shape[0])
         metrics["update/learning_rate"] = self._optimizer.learning_rate.value()
         # Only now, or the normalizer's drift would count as a change of policy.
-        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas)
+        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas.sum)
         self.train_step_counter.assign_add(1)
         return metrics
 

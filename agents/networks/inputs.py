@@ -2,14 +2,13 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 import tensorflow as tf
 
 from ...base.errors import ShapeError
 from ..maths.moments import Moments
-from ..optimizing.replicas import Replicas
 from ..types import Nest, Spec, Tensor
 from .actions import Bounds
 from .normalizers import Normalizer
@@ -66,11 +65,11 @@ class ObservationEncoder(tf.Module):
     def normalize(self, flat: Tensor) -> Tensor:
         return self.normalizer.normalize(self._scale(flat))
 
-    def absorb(self, flat: Tensor, mask: Tensor, replicas: Replicas) -> None:
+    def absorb(self, flat: Tensor, mask: Tensor, over_replicas: Callable[[Tensor], Tensor]) -> None:
         if self._normalizes:
             values = self._scale(flat)
             mask = self.normalizer.without_outliers(values, mask)
-            self.normalizer.absorb(Moments.of(values, mask, replicas.sum))
+            self.normalizer.absorb(Moments.of(values, mask, over_replicas))
 
     def _scale(self, flat: Tensor) -> Tensor:
         return (flat - self._center) / self._radius if self._scale_ranges else flat

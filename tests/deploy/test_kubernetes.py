@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import secrets
 import shutil
 import subprocess
@@ -29,7 +30,10 @@ class Cluster:
         return done
 
     def apply(self, text):
-        assert "Warning" not in self.kubectl("apply", "--validate=strict", "-f-", text=text).stderr
+        """With the command that the manual gives."""
+        page = (REPOSITORY / "docs/kubernetes.md").read_text()
+        command = re.search(r"\| kubectl (.*)", page)[1].split()
+        assert "Warning" not in self.kubectl(*command, "--validate=strict", text=text).stderr
 
     def get(self, *arguments):
         return json.loads(self.kubectl("get", *arguments, "-ojson").stdout)
@@ -130,6 +134,12 @@ def submit(cluster, name, *flags):
 def test_the_ready_job_gets_a_pod(cluster):
     cluster.apply((REPOSITORY / "deploy/job.yaml").read_text())
     assert cluster.waiting_pods("ant", 1)[0]["spec"]["serviceAccountName"] == "antics"
+
+
+def test_the_largest_sweep_is_applied_whole(cluster):
+    values = [f"{number:0400}" for number in range(1000)]
+    submit(cluster, "large", f"--sweep=Env.id={values}", "--parallelism=1", "--deadline=600")
+    assert cluster.get("job", "large")["spec"]["completions"] == 1000
 
 
 def test_a_bad_config_fails_only_its_own_index(cluster):

@@ -26,8 +26,8 @@ NESTED = spaces.Dict(
 )
 
 
-def made_policy(agent_class, observation_space, action_space, mean=0.5):
-    network = functools.partial(agents.Mlp, (8,), "elu", layer_norm=True)
+def made_policy(agent_class, observation_space, action_space, mean=0.5, activation="elu"):
+    network = functools.partial(agents.Mlp, (8,), activation, layer_norm=True)
     specs = task_specs(Task(observation_space, action_space, None).describe())
     agent, random = agent_class(*specs, policy_network=network), np.random.default_rng(0)
     for name, variable in state.named_variables(agent.state()).items():
@@ -104,3 +104,30 @@ def test_mistakes(shared_run, format, words):
     call(
         "export", f"--root_dir={shared_run}", f"--format={format}", f"--output={shared_run}"
     ).expect(2, words)
+
+
+@pytest.mark.parametrize("activation", ["gelu", "celu"])
+def test_onnx_takes_the_activations_whose_ops_it_lacks(activation):
+    import onnxruntime
+
+    policy = made_policy(agents.A2C, box(3), box(2, low=-9, high=9), activation=activation)
+    inputs = np.float32(np.random.default_rng(0).normal(0, 9, (7, 3)))
+    session = onnxruntime.InferenceSession(Export(policy).files("onnx", {})[""])
+    np.testing.assert_allclose(
+        session.run(None, {"observation": inputs})[0], policy.serve(inputs), 0, 1e-4
+    )
+
+
+def test_a_model_that_acts_otherwise_is_not_written(shared_run, tmp_path, monkeypatch):
+    other = Export(made_policy(agents.A2C, box(3), box(1, low=-2, high=2)))._onnx()
+    monkeypatch.setattr(Export, "_onnx", lambda self: other)
+    flags = f"--root_dir={shared_run}", "--format=onnx", f"--output={tmp_path}/model.onnx"
+    call("export", *flags).expect(1, "acts otherwise")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_serve_refuses_another_shape(shared_run):
+    policy = antics.load_policy(shared_run)
+    with pytest.raises(ValueError, match=r"shape \(3,\), and was given the shape \(1, 6\)"):
+        policy.serve(np.zeros((1, 6)))
+    assert policy.serve([1.0, 0, 0]).shape == (1, 1)

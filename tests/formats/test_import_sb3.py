@@ -117,9 +117,41 @@ def test_a_model_for_another_env_and_a_used_folder_are_refused(tmp_path, shared_
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(
+    ("file", "env", "words"),
+    [
+        ("others/masked.zip", "CartPole-v1", "MaskableActorCriticPolicy"),
+        ("others/crossq.zip", "Pendulum-v1", "CrossQPolicy"),
+        ("others/subclassed.zip", "CartPole-v1", "a class of __main__"),
+        ("others/image.zip", "toy_envs:Image-v0", "is an image"),
+        (
+            "ddpg/model.zip",
+            "toy_envs:Stronger-v0",
+            "from -2.0 to 2.0, and the env's is Box(1,) from -3",
+        ),
+    ],
+)
+def test_what_would_not_act_as_it_did_is_refused(tmp_path, file, env, words):
+    imported("ddpg", tmp_path, f"--env={env}", file=FIXTURES / file).expect(2, words)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_weight_that_has_no_place_is_refused(tmp_path):
+    files = members("trpo") | {"pytorch_variables.pth": members("sac")["pytorch_variables.pth"]}
+    (tmp_path / "model.zip").write_bytes(zipped(files))
+    imported("trpo", tmp_path / "run", file=tmp_path / "model.zip").expect(2, "log_ent_coef")
+
+
+def test_the_optimizer_and_the_reward_clip_are_carried_over_or_listed(tmp_path, caplog):
+    flags = "--env=CartPole-v1", f"--vec_normalize={FIXTURES}/others/tuned.pkl"
+    imported("a2c", tmp_path, *flags, file=FIXTURES / "others/tuned.zip").expect(0)
+    for words in ("RMSpropTFLike", "momentum = 0.5", "clip_reward = 3"):
+        assert words in caplog.text
+    assert "RMSprop.epsilon = 0.001" in (tmp_path / "config.gin").read_text()
+
+
 def test_one_more_input_brings_the_remaining_time_wrapper(tmp_path):
-    model = FIXTURES / "ddpg/model.zip"  # For three inputs, and MountainCar has two.
-    imported("ddpg", tmp_path, "--env=MountainCarContinuous-v0", file=model).expect(0)
+    imported("ddpg", tmp_path, "--env=toy_envs:Shorter-v0").expect(0)  # Two inputs, of three.
     assert "Env.wrappers = [@RemainingTime]" in (tmp_path / "config.gin").read_text()
 
 

@@ -117,3 +117,8 @@ def test_the_ready_job_is_what_its_header_says():
     header, _, body = (REPOSITORY / "deploy/job.yaml").read_text().partition("\napiVersion")
     arguments = header.partition("antics job ")[2].replace("\\\n#", "").split()
     assert call("job", *arguments, "--nocheck").out == f"apiVersion{body}"
+
+
+def test_a_deadline_bounds_all_restarts():
+    _, objects = manifest(ROOT, "--nocheck", "--replicas=2", "--deadline=3600")
+    assert objects["Job"]["spec"]["activeDeadlineSeconds"] == 3600

@@ -18,7 +18,7 @@ def save(root, *steps, keep=3, **progress):
     writer = CheckpointWriter(uploader, keep, Progress())
     for step in steps:
         writer.save({"a": np.full(3, step), "b": np.array(step)}, Progress(step, **progress))
-    uploader.wait_until_stored(lambda: None)
+        uploader.wait_until_stored(lambda: None)
     return uploader.storage
 
 

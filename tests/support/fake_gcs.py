@@ -29,9 +29,10 @@ class FakeGcs:
         self._emulator = create_server("127.0.0.1", self._port, True, self.BUCKET)
         self._emulator.start()
         self._proxy = http.server.ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._proxy.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 17)
         self._proxy.gcs, self._proxy.handle_error = self, lambda *_: None  # Clients get killed.
         self.url = f"http://127.0.0.1:{self._proxy.server_port}"
-        self._lock = threading.Lock()
+        self._lock, self._link = threading.Lock(), threading.Lock()
         self.behave()
         threading.Thread(target=self._proxy.serve_forever, daemon=True).start()
         return self
@@ -41,19 +42,45 @@ class FakeGcs:
         self._proxy.server_close()
         self._emulator.stop()
 
-    def behave(self, faults=0.0, latency=0.0, status=None, page_size=1000, rate_limit=False):
-        """`faults` is the share of requests that get 429, 503 or no reply; `status` fails all."""
-        self._faults, self.latency, self._status = faults, latency, status
+    def behave(
+        self,
+        faults=0.0,
+        kinds=(429, 503, "dropped"),
+        latency=0.0,
+        status=None,
+        page_size=1000,
+        rate_limit=False,
+        bytes_per_second=None,
+        intercept=lambda method, path, body: None,
+    ):
+        """`faults` is the share of requests that get one of `kinds`; `status` fails all.
+
+        `intercept` may return a status for a request, or take its time.
+        """
+        self._faults, self._kinds, self.latency, self._status = faults, kinds, latency, status
         self._page_size, self._rate_limit = page_size, rate_limit
+        self._bytes_per_second, self._intercept = bytes_per_second, intercept
         self._random, self._written_at = random.Random(0), {}
         self.counts = collections.Counter()
 
+    def receive(self, stream, length):
+        """Reads a request's body, over one link that all requests share."""
+        parts = []
+        while length and (part := stream.read(min(length, 1 << 16))):
+            parts.append(part)
+            length -= len(part)
+            if speed := self._bytes_per_second:
+                with self._link:
+                    time.sleep(len(part) / speed)
+        return b"".join(parts)
+
     def answer(self, method, path, headers, body):
         """Returns a status, headers and a body, or None to drop the connection."""
+        intercepted = self._intercept(method, path, body)
         with self._lock:
-            fault = self._status
+            fault = intercepted or self._status
             if self._random.random() < self._faults:
-                fault = self._random.choice([429, 503, "dropped"])
+                fault = self._random.choice(self._kinds)
             self.counts[fault] += 1
             if fault not in (None, "dropped"):
                 return _error(fault)
@@ -101,7 +128,7 @@ def _error(status):
 class _Handler(http.server.BaseHTTPRequestHandler):
     def _relay(self):
         length = int(self.headers.get("Content-Length", 0))
-        if len(body := self.rfile.read(length)) < length:
+        if len(body := self.server.gcs.receive(self.rfile, length)) < length:
             return  # As in GCS, an upload that is cut short stores nothing.
         time.sleep(self.server.gcs.latency)
         if reply := self.server.gcs.answer(self.command, self.path, self.headers, body):

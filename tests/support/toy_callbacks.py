@@ -31,3 +31,25 @@ class Interrupt:
     def on_update(self, run, metrics):
         if self.ahead and run.steps >= self.ahead[0]:
             os.kill(os.getpid(), signal.SIGTERM)
+
+
+class InterruptSoon:
+    """Sends its own process SIGTERM three env steps after the first update at or past `at`."""
+
+    at = None
+
+    def on_update(self, run, metrics):
+        if self.at is None or run.steps < self.at:
+            return
+        from antics.envs.simulation import Simulation
+
+        step, countdown = Simulation.step, [3]
+
+        def step_and_count(simulation, *arguments):
+            countdown[0] -= 1
+            if not countdown[0]:
+                Simulation.step = step
+                os.kill(os.getpid(), signal.SIGTERM)
+            return step(simulation, *arguments)
+
+        self.at, Simulation.step = None, step_and_count

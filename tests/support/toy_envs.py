@@ -183,6 +183,9 @@ for _env, _limit in [
 _UNSORTED = spaces.Dict([("velocity", box(2)), ("angle", box(1, low=0, high=9))])
 for _name, _spaces in {
     "Unsorted-v0": (_UNSORTED, box(2, low=0, high=10)),
+    "Image-v0": (box(2, 2, 3, low=0, high=255, dtype=np.uint8), box(1)),
+    "Shorter-v0": (box(2), box(1, low=-2, high=2)),
+    "Stronger-v0": (box(3, low=-8, high=8), box(1, low=-3, high=3)),
     "Choices-v0": (spaces.Discrete(5), spaces.MultiDiscrete([2, 4])),
 }.items():
     _kwargs = dict(zip(("observation_space", "action_space"), _spaces, strict=True))

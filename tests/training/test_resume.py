@@ -34,7 +34,7 @@ def test_a_stopped_run_carries_on_where_it_was(tmp_path):
     )
     call(*command).expect(75, "at step 400")
     result = call(*command).expect(0, "from step 400").json()
-    assert result["env_steps"] == 1000
+    assert result["env_steps"] == 1096  # Each env has spent a step on a reset.
     assert dict(curve(tmp_path, "train", "update/learning_rate"))[500] == pytest.approx(0.6 * 2e-3)
 
     third = call("train", f"--root_dir={tmp_path}")
@@ -130,7 +130,8 @@ def test_a_signal_to_every_process_leaves_a_checkpoint_and_no_child(tmp_path, mo
             *(f"eval/{b}" for b in slow[:2]),
         ]
     with Process("train", f"--root_dir={root}", *TINY, *bind(*slow)) as trainer:
-        trainer.wait_for_log("Phase train")
+        trainer.wait_for_log("Phase eval" if moment == "evaluation" else "Phase train")
+        marker.unlink(missing_ok=True)  # That of the trial at start-up.
         wait_until(lambda: moment == "first trace" or marker.exists())
         children = trainer.children()
         for pid in (*(child.pid for child in children), trainer.pid):
