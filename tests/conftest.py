@@ -19,12 +19,38 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 )
 
 
+# The files of `make test-quick`, which train little or nothing.
+QUICK_FILES = {
+    *("maths", "returns", "normalizers", "replay", "off_policy", "batches", "walkers", "gin_files"),
+    *("checkpoints", "storage", "compare", "jobs", "mistakes", "surface", "migrations"),
+}
+
+
 def pytest_configure(config):
-    """Most tests train the same tiny agent, so all processes share what XLA has compiled."""
+    """Compiling takes most of the time. Real binaries train the same tiny agent, and share it."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_llvm_disable_expensive_passes=true")
     if "TF_XLA_FLAGS" not in os.environ:
         cache = tempfile.TemporaryDirectory()
         config.add_cleanup(cache.cleanup)
         os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={cache.name}"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in QUICK_FILES:
+            item.add_marker("quick")
+
+
+@pytest.fixture
+def without_xla(monkeypatch):
+    """Halves the time of a short run in this process, for tests that are not about the update."""
+    from scripted import tf
+
+    function = tf.function
+    monkeypatch.setattr(
+        tf, "function", lambda *given, jit_compile=None, **how: function(*given, **how)
+    )
 
 
 @pytest.fixture(scope="session", autouse=True)

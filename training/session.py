@@ -79,7 +79,8 @@ class Session:
         listed = [*plan.experiment.callbacks, *self._request.callbacks]
         if (score := plan.experiment.stop_at_score) is not None:
             listed.append(callbacks.StopAtScore(score))
-        self._callbacks = callbacks.by_name(listed)
+        self._reporter = Reporter(plan, self._console)
+        self._callbacks = callbacks.by_name([*listed, self._reporter])
         envs = contextlib.ExitStack()
 
         @cleanup.callback
@@ -128,11 +129,10 @@ class Session:
     ) -> TrainLoop:
         plan, components, writer = self._plan, self._components, self._writer
         stored = copy.deepcopy(progress) if checkpoint else None
-        if has_changes or progress.stopped_by not in (*self._callbacks, Reporter.__name__):
+        if has_changes or progress.stopped_by not in self._callbacks:
             progress.stop_reason = progress.stopped_by = None
         agent, budget = components.agent, plan.experiment.steps
         run = callbacks.Run(self._folder.root, agent, budget, progress, writer, self._started)
-        reporter = Reporter(plan.experiment.log_every, plan.evaluation.every, self._console)
         saving: dict[str, object] = {}
         if writer:
             checkpoints.forget_unstored_best(self._folder.storage, progress)
@@ -149,7 +149,7 @@ class Session:
             self._save(run)
             self._wait_until_stored()
 
-        named = self._callbacks | {Reporter.__name__: reporter}
+        reporter, named = self._reporter, self._callbacks
         return TrainLoop(run, plan, components, reporter, named, saving, self._stop, rescue)
 
     def _run(self, loop: TrainLoop, checkpoint: Checkpoint | None, replicas: Replicas) -> Record:

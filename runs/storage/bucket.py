@@ -59,8 +59,8 @@ class BucketStorage(Storage):
         def patience(error: BaseException | None) -> float:
             if isinstance(error, _DENIALS):
                 return self.denial_seconds
-            # In a bucket that is there, these two mean that an upload's session was lost.
-            lost = (404, 410) if self._bucket_exists and verb in ("write", "list") else ()
+            # 410 is a lost upload session, and so is 404 in a bucket that is there.
+            lost = (404, 410) if self._bucket_exists and verb in ("write", "list") else (410,)
             passes = isinstance(error, _OUTAGES) or getattr(error, "code", 0) in (408, *lost)
             return self.outage_seconds if passes else 0
 

@@ -4,6 +4,8 @@ import pytest
 from helpers import bind, call, learnt
 from scripted import assert_same
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 SMALL = bind("Env.wrappers=[]", "Env.count=4", "Mlp.sizes=(8,)", "Rollouts.horizon=8")
 SMALL += bind("DDPG.random_steps=0", "DDPG.batch_size=8", "DDPG.scale_observation_ranges=True")
 

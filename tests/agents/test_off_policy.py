@@ -9,6 +9,8 @@ from scripted import specs, tf, trajectory
 
 from antics.agents import DDPG, SAC, TD3, Mlp
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 LINEAR = dict.fromkeys(("policy_network", "value_network"), functools.partial(Mlp, ()))
 FROZEN = {"actor_learning_rate": 0, "critic_learning_rate": 0}
 PLAIN = {"normalize_observations": False, "random_steps": 0, "replay_capacity": 1000}

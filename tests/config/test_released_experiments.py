@@ -9,6 +9,8 @@ from antics.base import gin_text
 from antics.config import gin_files
 from antics.config import released as earlier_releases
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 RELEASES = json.loads((REPOSITORY / "tests/fixtures/released_experiments.json").read_text())
 
 

@@ -18,6 +18,8 @@ from toy_envs import AnySpaces, box
 
 from antics.envs import BatchedEnvironment, Env
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 
 def train(root, name, *flags, **kwargs):
     flags = f"--env=odd_envs:{name}-v0", "--steps=100", *bind(f"Env.kwargs={kwargs}"), *flags
@@ -146,7 +148,7 @@ def test_an_env_that_can_exist_only_once(tmp_path):
     assert not root.exists()
     one += bind("Evaluation.on_training_env=True", "Evaluation.every=40")
     train(root, "Exclusive", *one, lock=lock).expect(0)
-    assert [value for _, value in curve(root, "eval", "episode/mean_length")] == [10] * 2
+    assert [value for _, value in curve(root, "eval", "episode/mean_length")] == [10] * 3
 
 
 def test_every_env_gets_the_time_to_close(tmp_path):

@@ -5,6 +5,8 @@ import pytest
 from helpers import QUICK, bind, call
 from PIL import Image
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 
 @pytest.fixture(scope="module")
 def plain_run(tmp_path_factory):

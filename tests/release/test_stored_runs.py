@@ -14,7 +14,7 @@ FORMATS = sorted(path.name for path in FIXTURES.glob("format_*"))
 
 @pytest.mark.parametrize("name", COMMANDS)
 @pytest.mark.parametrize("format", FORMATS)
-def test_it_evaluates_exports_resumes_and_trains_on(format, name, tmp_path):
+def test_it_evaluates_exports_resumes_and_trains_on(format, name, tmp_path, without_xla):
     root = shutil.copytree(FIXTURES / format / name, tmp_path / name)
     expected = json.loads((FIXTURES / format / "expected.json").read_text())[name]
     np.testing.assert_allclose(actions_of(root), expected["actions"], atol=1e-5)

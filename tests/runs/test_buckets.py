@@ -15,6 +15,8 @@ from toy_callbacks import At
 import antics
 from antics.runs.storage import open_storage
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 
 def test_an_upload_may_take_long(gcs, bucket_root):
     gcs.behave(bytes_per_second=1e6)

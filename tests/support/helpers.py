@@ -129,9 +129,13 @@ def checkpoint(root, which="latest"):
 
 
 def learnt(root, which="latest"):
-    """Returns a checkpoint's arrays, but for those that describe the open episodes."""
+    """Returns a checkpoint's arrays, but for those of the open episodes and of callbacks."""
     arrays = checkpoint(root, which).arrays
-    return {name: array for name, array in arrays.items() if not name.startswith("source/")}
+    return {
+        name: array
+        for name, array in arrays.items()
+        if not name.startswith(("source/", "callbacks/"))
+    }
 
 
 def latest_step(root):

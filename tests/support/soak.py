@@ -8,19 +8,30 @@ import signal
 import tempfile
 import time
 
+import numpy as np
 from fake_gcs import FakeGcs
-from helpers import TINY, Process, bind, checkpoint, curve, is_gone, latest_step, wait_until
+from helpers import TINY, Process, bind, checkpoint, curve, is_gone, latest_step, learnt, wait_until
 
 _TIME_BETWEEN_KILLS = 1.5
+_FAULTS = {"faults": 0.02, "page_size": 5}
+PLACES = {  # How the bucket behaves, and bindings.
+    "disk": ({}, []),
+    "bucket": (_FAULTS, []),
+    # Its checkpoints take 1.7 MB, so they come faster than the link can carry them.
+    "slow": (
+        _FAULTS | {"bytes_per_second": 1e6, "kinds": (403, 403, 429, 503, "dropped")},
+        ["Mlp.sizes=(256, 256)"],
+    ),
+}
 
 
-def soak(root, kills, seed, stop_seconds=15):
+def soak(root, kills, seed, stop_seconds=15, bindings=()):
     """`stop_seconds` is what a spot machine allows. Tests, which are not timed, allow more."""
     chance, slowest_stop = random.Random(seed), 0.0
     # Slowed to at most 1000 steps/s, so that no start can reach the end before it is killed.
     budget = round(kills * (_TIME_BETWEEN_KILLS + 0.5) * 1000)
-    command = ["train", f"--root_dir={root}", *TINY, f"--steps={budget}"]
-    command += bind("import toy_envs", "Env.wrappers=[@Sluggish]", "Env.max_episode_steps=20")
+    plain = ["train", *TINY, f"--steps={budget}", *bind("Env.max_episode_steps=20", *bindings)]
+    command = [*plain, f"--root_dir={root}", *bind("import toy_envs", "Env.wrappers=[@Sluggish]")]
     command += bind("Machine.checkpoint_seconds=0.3", "Machine.workers=2")
     for kill in range(kills):
         number, stored = (signal.SIGKILL, signal.SIGTERM)[kill % 2], latest_step(root)
@@ -45,6 +56,9 @@ def soak(root, kills, seed, stop_seconds=15):
         assert points == sorted(set(points)), f"{tag} doubles back"
         assert points[-1] == steps
     assert len(points) == checkpoint(root).arrays["updates"], "an update has no point"
+    with tempfile.TemporaryDirectory() as undisturbed:
+        Process(*plain, f"--root_dir={undisturbed}").finish().expect(0)
+        np.testing.assert_equal(learnt(root), learnt(undisturbed))
     return {"kills": kills, "env_steps": steps, "slowest_stop_seconds": round(slowest_stop, 2)}
 
 
@@ -52,15 +66,17 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=30)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--on", nargs="+", choices=["disk", "bucket"], default=["disk", "bucket"])
+    parser.add_argument("--on", nargs="+", choices=PLACES, default=list(PLACES))
     arguments = parser.parse_args()
     os.environ["PYTHONPATH"] = os.path.dirname(os.path.abspath(__file__))
     with tempfile.TemporaryDirectory() as folder, FakeGcs() as gcs:
+        os.environ["TF_XLA_FLAGS"] = f"--tf_xla_persistent_cache_directory={folder}"
         os.environ["STORAGE_EMULATOR_HOST"] = gcs.url
-        gcs.behave(faults=0.02, page_size=5)
-        roots = {"disk": folder, "bucket": f"gs://{gcs.BUCKET}/soak"}
         for place in arguments.on:
-            print(place, soak(roots[place], arguments.kills, arguments.seed), flush=True)
+            behaviour, bindings = PLACES[place]
+            gcs.behave(**behaviour)
+            root = f"{folder}/run" if place == "disk" else f"gs://{gcs.BUCKET}/{place}"
+            print(place, soak(root, arguments.kills, arguments.seed, bindings=bindings), flush=True)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from helpers import QUICK, bind, call, curve, tensorboard, train
 
 import antics
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 
 class Patience(antics.Callback):
     """Counts updates, across resumes, and stops at the seventh."""

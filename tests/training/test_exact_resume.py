@@ -10,7 +10,7 @@ from scripted import assert_same
 from antics.runs.checkpoints import name_of
 
 SMALL = ["--seed=3", *bind("Mlp.sizes=(8,)", "Evaluation.episodes=1", "Evaluation.every=250")]
-SMALL += bind("Env.max_episode_steps=37", "Machine.workers=0", "Experiment.log_every=0")
+SMALL += bind("Env.max_episode_steps=37", "Machine.workers=0", "Experiment.log_every=90")
 RUNS = {
     "ppo": [
         "--gin_file=ppo_cartpole",

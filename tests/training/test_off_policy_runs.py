@@ -9,6 +9,8 @@ from scripted import assert_same
 
 import antics
 
+pytestmark = pytest.mark.usefixtures("without_xla")
+
 SMALL = ["--gin_file=ddpg_pendulum", "--seed=0", *bind("Mlp.sizes=(4,)", "DDPG.batch_size=4")]
 SMALL += bind("DDPG.random_steps=0", "Evaluation.episodes=1", "Machine.threads=1")
 

@@ -56,7 +56,7 @@ def test_a_replay_that_is_too_small_is_refused_before_anything_is_stored(tmp_pat
     assert contents(tmp_path) == {}
 
 
-def test_a_run_that_was_refused_in_its_course_takes_the_remedy(tmp_path):
+def test_a_run_that_was_refused_in_its_course_takes_the_remedy(tmp_path, without_xla):
     endless = "--env=toy_envs:Counter-v0", "--steps=100", *bind("Evaluation.max_episode_steps=50")
     command = "train", f"--root_dir={tmp_path}", *QUICK, *endless
     call(*command).expect(2, "Env.max_episode_steps")
@@ -87,7 +87,9 @@ def test_compare_lists_a_foreign_result(finished_run, text):
     assert "result.json" in group["runs"][0]["error"]
 
 
-def test_the_default_takes_a_discrete_env_without_its_version_and_a_dict_of_bindings(tmp_path):
+def test_the_default_takes_a_discrete_env_without_its_version_and_a_dict_of_bindings(
+    tmp_path, without_xla
+):
     params = {"Env.count": 2, "Machine.workers": 0, "PPO.optimizer": "@Adam", "Mlp.sizes": (4,)}
     params |= {"Mlp.activation": "elu", "Experiment.agent": antics.agents.PPO}
     assert antics.train(tmp_path, env="CartPole", steps=1, gin_params=params)["env_steps"]
@@ -95,7 +97,7 @@ def test_the_default_takes_a_discrete_env_without_its_version_and_a_dict_of_bind
     assert "Mlp.activation = 'elu'" in (tmp_path / "config.gin").read_text()
 
 
-def test_what_a_binding_drops_is_said(tmp_path, capsys):
+def test_what_a_binding_drops_is_said(tmp_path, without_xla, capsys):
     (tmp_path / "own.gin").write_text("include 'ppo_kl_pendulum.gin'\nEnv.kwargs = {'g': 9}")
     scheduled = "keras.optimizers.schedules.CosineDecay"
     bindings = ["Env.kwargs={}", "PPO.optimizer=@keras.optimizers.SGD"]

@@ -8,8 +8,10 @@ from tf_agents.trajectories import StepType, Trajectory
 
 from ...agents import Agent, state
 from ...base import gin_text
+from ...base.state import Arrays
 from ...runs.archives import Record
 from ..callbacks import Callback, Run
+from ..request import Plan
 from .console import Console, details
 from .totals import EpisodeTotals, episode_tags
 
@@ -17,14 +19,24 @@ _log = logging.getLogger(__name__)
 
 
 class Reporter(Callback):
-    def __init__(self, log_every: int, evaluate_every: int, console: Console):
-        self._log_every, self._evaluate_every, self._console = log_every, evaluate_every, console
+    def __init__(self, plan: Plan, console: Console):
+        self._log_every, self._evaluate_every = plan.experiment.log_every, plan.evaluation.every
+        self._console, self._nothing = console, EpisodeTotals.of(plan.env.info_keys)
         self.experience: Trajectory | None = None  # Of the latest update.
         self._score: float | None = None
         # These three cover the time since the last summary.
-        self._totals: EpisodeTotals | None = None
+        self._totals = self._nothing
         self._metrics: dict[str, float] = {}
         self._seconds = {"environment": 0.0, "collection": 0.0, "total": 0.0}
+
+    def snapshot(self) -> Arrays:
+        """So that a resume leaves the curves as they would have been."""
+        return {"totals": self._totals.sums, "seconds": np.array(list(self._seconds.values()))}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
+        if arrays["totals"].shape == self._nothing.sums.shape:  # Unless `log_info` has changed.
+            self._totals = EpisodeTotals(self._nothing.info_keys, arrays["totals"])
+            self._seconds = dict(zip(self._seconds, arrays["seconds"].tolist(), strict=True))
 
     def announce(self, run: Run, config: str, resumes: bool, old_budget: int | None) -> None:
         if resumes:
@@ -52,7 +64,7 @@ class Reporter(Callback):
         details.info("Phase %s (phase step %d, global step %d).", name, step, total)
 
     def collected(self, totals: EpisodeTotals, **seconds: float) -> None:
-        self._totals = self._totals + totals if self._totals else totals
+        self._totals += totals
         for name, value in seconds.items():
             self._seconds[name] += value
 
@@ -61,7 +73,7 @@ class Reporter(Callback):
             k: v for k, v in metrics.items() if not k.startswith(("episode/", "info/"))
         }
         totals = self._totals
-        if not totals or (totals.steps < self._log_every and not run.is_finished):
+        if totals.steps < self._log_every and not run.is_finished:
             return
         for line in update_lines(self._metrics):
             details.info(line)
@@ -77,7 +89,8 @@ class Reporter(Callback):
         self._console.show(run.steps, run.budget, self._score)
         times = {f"speed/{name}": speed for name, speed in speeds.items()}
         run.summarize(self._metrics | episodes | times | {"time/seconds": run.seconds})
-        self._totals, self._metrics, self._seconds = None, {}, dict.fromkeys(self._seconds, 0.0)
+        self._totals, self._metrics = self._nothing, {}
+        self._seconds = dict.fromkeys(self._seconds, 0.0)
 
     def on_evaluation(self, run: Run, report: Mapping[str, float]) -> None:
         success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
