@@ -47,6 +47,7 @@ py_binary(
             ["tests/**"],
             exclude = ["**/__pycache__/**"],
         ) + glob([
+            ".ci/*",
             "deploy/*",
             "examples/*.*",
             "LICENSE",

@@ -53,11 +53,11 @@ def train(
         Interrupted: After SIGTERM or Ctrl-C, once the run is saved.
     """
     from .base import gin_text
+    from .base.signals import StopSignal
     from .config import gin_files as reader
     from .runs.folder import RunFolder
     from .runs.storage import open_storage
     from .training.reporting.console import Console
-    from .training.signals import StopSignal
 
     started = time.monotonic()
     with StopSignal().listening() as stop, Console().attached() as console:

@@ -52,6 +52,13 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+def silence_old_gym() -> None:
+    """It prints three lines of advice whenever it is imported."""
+    import gym_notices.notices
+
+    gym_notices.notices.notices.clear()
+
+
 @functools.cache
 def load_tf_agents() -> None:
     """Imports TF-Agents, which needs `tf.keras` to be Keras 2. `import keras` stays Keras 3."""
@@ -72,10 +79,9 @@ def load_tf_agents() -> None:
     imported_too_early = "tensorflow" in sys.modules
     with warnings.catch_warnings(), _collector_paused():
         warnings.simplefilter("ignore")
-        import gym_notices.notices
         import tensorflow as tf
 
-        gym_notices.notices.notices.clear()
+        silence_old_gym()
         if imported_too_early:
             from tf_keras.api._v1 import keras as keras_v1
             from tf_keras.api._v2 import keras as keras_v2

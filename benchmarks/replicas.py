@@ -43,7 +43,8 @@ def apart(steps):
 
 
 def time_all_reduces():
-    from antics.training import cluster, experiment, signals
+    from antics.base import signals
+    from antics.training import cluster, experiment
 
     # isort: split
     import tensorflow as tf

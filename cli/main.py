@@ -12,7 +12,7 @@ from typing import NoReturn
 from absl import flags
 
 from ..base.errors import AnticsError, ConfigError, Interrupted, first_message, suggestion
-from ..training.signals import StopSignal
+from ..base.signals import StopSignal
 
 COMMANDS = {
     "list": "Show the shipped experiments.",

@@ -28,6 +28,7 @@ class Config:
     def __enter__(self) -> "Config":
         self._restore = contextlib.ExitStack()
         self.inherit = self._restore.enter_context(gin_state.isolated())
+        self._restore.callback(importing.forget_all)
         self._users: dict[Key, str] = {}  # What the user has bound, and how they wrote it.
         self.unknown: list[str] = []  # References that `skip_unknown` has let pass.
         if os.getcwd() not in sys.path:  # For `import my_env`, as `python -m` would have it.

@@ -59,6 +59,10 @@ def look_up(selector: str) -> Configurable | None:
     )
 
 
+def unregister(name: str) -> None:
+    internals._INVERSE_REGISTRY.pop(internals._REGISTRY.pop(name).wrapped, None)
+
+
 def imported_modules() -> list[str]:
     return sorted(statement.module for statement in internals._IMPORTS)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import gin
 
+from ..base.errors import ConfigError
 from . import gin_state
 
 _by_path: set[str] = set()
@@ -21,11 +22,19 @@ def register(path: str) -> bool:
         return False
     if not callable(found):
         return False
+    if known := gin_state.as_text(found):
+        raise ConfigError(f"Gin knows {path} already. Write {known}.")
     if not (inspect.isclass(found) or inspect.isfunction(found)):
         found = _as_function(found)
     gin.external_configurable(found, name, module)
     _by_path.add(path)
     return True
+
+
+def forget_all() -> None:
+    """Or @keras.optimizers.Adam would leave `Adam` ambiguous for the rest of the process."""
+    while _by_path:
+        gin_state.unregister(_by_path.pop())
 
 
 def needs_full_path(name: str) -> bool:

@@ -17,7 +17,7 @@ class Simulation:
         self.batch, self.task = batch, batch.task
         self.episodes = EpisodeCounter(batch.size)
         self.seconds_stepping = 0.0
-        self.seed_every_episode = False
+        self.seed_every_episode, self.repeats = False, True  # A trial may find otherwise.
         self.max_replay_seconds = 60.0
         self._check_for_stop, self._check = check_for_stop, RowCheck(self.task)
         self._journal = Journal(batch.size)
@@ -82,6 +82,8 @@ class Simulation:
         """Plays the episodes again. If that raises `CannotReplay`, seed the envs afresh."""
         if not (journal := under("journal/", arrays)):
             raise CannotReplay("the checkpoint does not hold them")
+        if not self.repeats:
+            raise CannotReplay("the env does not repeat, given the same seeds and actions")
         size, dtype = self.batch.size, self.task.row_dtype
         if len(journal["ages"]) != size or arrays["rows"].size != size * dtype.itemsize:
             raise CannotReplay("the envs have changed")

@@ -61,6 +61,14 @@ class BatchedEnvironment(TFEnvironment):
         """Sets the seeds of the resets to come, and drops the episodes under way."""
         self.simulation.seed(seed)
 
+    def start(self) -> None:
+        """Resets the envs now, unless episodes are under way."""
+        self.simulation.current()
+
+    def restart_every(self, steps: int) -> None:
+        """Has most envs abandon their episodes that often. Only the others are then scored."""
+        self.simulation.restart_every(steps)
+
     def close(self) -> None:
         self.simulation.batch.close()
 

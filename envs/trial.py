@@ -24,6 +24,7 @@ def try_out(simulation: Simulation) -> np.ndarray:
     after_second_reset = np.cumsum(rows["step_type"] == FIRST, axis=0) > 1
     differs = rows != again
     simulation.seed_every_episode = bool(differs.any() and after_second_reset[differs].all())
+    simulation.repeats = simulation.seed_every_episode or not differs.any()
     simulation.episodes.take_finished()
     simulation.episodes.steps = 0
     return rows

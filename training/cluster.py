@@ -17,9 +17,9 @@ from tensorflow.python.eager import context
 
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, ConfigError, Interrupted
+from ..base.signals import StopSignal
 from ..runs.checkpoints import Checkpoint
 from .experiment import Machine
-from .signals import StopSignal
 
 _log = logging.getLogger(__name__)
 _LOST_PEER = (

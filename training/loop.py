@@ -7,16 +7,17 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
+import tensorflow as tf
 from tf_agents.trajectories import Trajectory
 
 from ..base.errors import AnticsError, Interrupted
+from ..base.signals import StopSignal
 from ..base.startup import release_freed_memory
 from .assembly import Components
 from .callbacks import Run
 from .reporting.reporter import Reporter
 from .reporting.totals import EpisodeTotals
 from .request import Plan
-from .signals import StopSignal
 
 _SECONDS_FOR_AN_ENV_TO_STOP = 4.0
 
@@ -95,8 +96,13 @@ class TrainLoop:
     def _update(self, experience: Trajectory, new_steps: int) -> dict[str, float]:
         self.is_mid_update = True
         self._agent.progress.assign(self._progress.updated_at / self.run.budget, read_value=False)
-        with self._agent.replicas.time_limit():
-            loss, metrics = self._agent.train(experience)
+        try:
+            with self._agent.replicas.time_limit():
+                loss, metrics = self._agent.train(experience)
+        except tf.errors.ResourceExhaustedError:
+            raise AnticsError(
+                "An update ran out of memory. Use smaller networks or batches."
+            ) from None
         if not math.isfinite(loss):
             raise AnticsError(
                 f"The loss became {float(loss)} in the update at step "

@@ -6,6 +6,7 @@ import logging
 
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import AnticsError, Interrupted, first_message
+from ..base.signals import StopSignal
 from ..base.state import Stateful, under
 from ..config.bindings import Config
 from ..envs.batch import CannotReplay
@@ -22,7 +23,6 @@ from .loop import TrainLoop
 from .reporting.console import Console
 from .reporting.reporter import Reporter
 from .request import Plan, Request, bind_seed, configure
-from .signals import StopSignal
 
 _log = logging.getLogger(__name__)
 _SECONDS_TO_OPEN_OR_CLOSE = 10.0  # That envs get, once a signal has come.

@@ -82,11 +82,14 @@ class GymnasiumBatch(EnvBatch):
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         steps = self._blank()
         for index, (start, actions) in enumerate(episodes):
-            self._start(index, steps, start)
-            for action in spaces.to_action(self.task.action_space, actions):
-                if self._ended[index]:
-                    raise CannotReplay(f"env {index} ended sooner this time")
-                self._step(index, steps, action)
+            try:
+                self._start(index, steps, start)
+                for action in spaces.to_action(self.task.action_space, actions):
+                    if self._ended[index]:
+                        raise ValueError("The episode ended sooner.")
+                    self._step(index, steps, action)
+            except Exception as error:  # An env that went another way may not take these actions.
+                raise CannotReplay(f"playing env {index} again gave {error!r}") from None
         return steps
 
     def _blank(self) -> Steps:

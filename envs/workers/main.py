@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 import numpy as np
 
 from ...base.errors import AnticsError, ConfigError, first_message
+from ...base.startup import silence_old_gym
 from ...config import gin_state
 from ..backends.registry import make_batch
 from ..batch import CannotReplay, EnvBatch, GoalScores, OpenEpisode, Steps, Task
@@ -104,6 +105,7 @@ def main() -> None:
     faulthandler.enable(report_fd, all_threads=False)
     faulthandler.register(signal.SIGUSR1, report_fd, all_threads=False)
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
+    silence_old_gym()
     with contextlib.closing(Server()) as server, contextlib.suppress(EOFError, OSError):
         _serve(server, Connection(socket_fd), spin_seconds)
 

@@ -98,6 +98,8 @@ class Uploader:
                 sending = running.size / _BYTES_PER_SECOND if running is self._jobs[0] else 0
                 if time.monotonic() - running.started > _STALL_SECONDS + sending:
                     running.started = None
+                    if running.key and sum(job.key == running.key for job in self._jobs) > 1:
+                        self._jobs.remove(running)
                     self._start_thread()
 
     def close(self) -> None:

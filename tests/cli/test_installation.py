@@ -1,9 +1,15 @@
+import importlib.util
 import os
 import shutil
 import subprocess
 import sys
 
-from helpers import QUICK, REPOSITORY, bind, run
+import gymnasium
+import pytest
+from helpers import QUICK, REPOSITORY, bind, call, run
+from PIL import Image
+
+from antics.base.startup import load_tf_agents
 
 
 def test_the_wheel_is_whole_and_runs_beside_a_users_own_envs_and_agents(tmp_path):
@@ -40,3 +46,44 @@ def test_the_wheel_is_whole_and_runs_beside_a_users_own_envs_and_agents(tmp_path
         env=os.environ | {"PYTHONPATH": str(site)},
     )
     assert outcome.expect(0, f"Found {site}").json()["env_steps"] >= 1000
+
+
+@pytest.mark.parametrize(
+    ("absent", "experiment", "remedy"),
+    [
+        ("tf_agents", "ppo_cartpole", "pip install --no-deps tf-agents==0.18.0"),
+        ("pybullet", "ppo_kl_ant", 'pip install ".[bullet]"'),
+        ("panda_gym", "a2c_panda_reach", 'pip install ".[panda]"'),
+    ],
+)
+def test_what_is_absent_gives_one_line_with_its_command(
+    tmp_path, monkeypatch, absent, experiment, remedy
+):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util,
+        "find_spec",
+        lambda name, *rest: None if name == absent else find_spec(name, *rest),
+    )
+    monkeypatch.delitem(gymnasium.registry, "PandaReachDense-v3", raising=False)
+    load_tf_agents.cache_clear()
+    flags = f"--root_dir={tmp_path}", f"--gin_file={experiment}", *bind("Machine.workers=0")
+    assert len(call("train", *flags).expect(2, remedy).err.splitlines()) == 1
+
+
+def test_make_says_what_to_install_before_it_compiles():
+    script = REPOSITORY / ".ci/check_build_tools.py"
+    program = (
+        f"import platform, runpy; platform.machine = lambda: 'arm'; runpy.run_path({str(script)!r})"
+    )
+    outcome = run(command=[sys.executable, "-c", program], env=os.environ | {"CXX": "no-such-c++"})
+    outcome.expect(1, "5 to 10 minutes", "apt install build-essential")
+
+
+def test_lunar_lander_trains_and_films(tmp_path, without_xla):
+    flags = "--env=LunarLander-v3", "--steps=1", *bind("Env.max_episode_steps=9")
+    call("train", f"--root_dir={tmp_path}/run", *QUICK, *flags).expect(0)
+    call(
+        "eval", f"--root_dir={tmp_path}/run", "--episodes=1", f"--video={tmp_path}/film.gif"
+    ).expect(0)
+    assert len(Image.open(tmp_path / "film.gif").getcolors()) > 3

@@ -32,6 +32,7 @@ pytestmark = pytest.mark.usefixtures("without_xla")
         (bind("PPO.epochs=1e12"), "GiB of memory"),
         (bind("Evaluation.episodes=1e10"), "from 1 to 10000000"),
         (bind("Env.wrappers=[@gymnasium.wrappers.DelayObservation]"), "DelayObservation.ARGUMENT"),
+        (bind("Experiment.agent=@antics.agents.SAC"), "Write @SAC"),
         (["--root_dir= gs://bucket/run"], "neither a local path nor gs://"),
         (["--env=Pendulum-v9"], "Did you mean 'Pendulum-v1'?"),
         (["--env=envpool/Antt-v4"], "Did you mean 'Ant-v4'?"),

@@ -55,7 +55,7 @@ def test_every_backend_keeps_the_episode_convention(name):
 def test_restarts_cut_seven_envs_in_eight_and_only_the_others_are_scored(name, workers):
     described = Env(name, count=9, max_episode_steps=10)
     with BatchedEnvironment(described, workers=workers, seed=0) as env:
-        env.simulation.restart_every(14)
+        env.restart_every(14)
         steps = [env.reset(), *(step_zeros(env) for _ in range(21))]
     types = ["".join("F.L"[step.step_type[index]] for step in steps) for index in range(9)]
     assert types[0] == types[8] == "F.........LF.........L"
@@ -69,7 +69,7 @@ def test_restarts_cut_seven_envs_in_eight_and_only_the_others_are_scored(name, w
 @pytest.mark.parametrize("name", ["CartPole-v1", "envpool/CartPole-v1"])
 def test_a_restart_shows_the_start_of_a_new_episode(name):
     with BatchedEnvironment(Env(name, count=8), workers=0, seed=0) as env:
-        env.simulation.restart_every(7)
+        env.restart_every(7)
         steps = [step_zeros(env) for _ in range(7)]
     # A cart starts at under 0.05, and gains 0.2 with each push.
     speeds = [round(float(step.observation[4, 1]) / -0.195) for step in steps]
@@ -154,7 +154,7 @@ def test_envs_that_share_a_physics_world_are_refused():
     def start(careful):
         described = Env("toy_envs:OneWorld-v0", count=2, kwargs={"careful": careful})
         with BatchedEnvironment(described, workers=1) as env:
-            env.reset()
+            env.start()
 
     start(careful=True)
     with pytest.raises(ConfigError, match="physicsClientId"):

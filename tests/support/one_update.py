@@ -8,9 +8,9 @@ import numpy as np
 from scripted import random_trajectory, specs, tf
 
 from antics.agents import A2C, PPO, ClippedRatio, KLAdaptiveRate, Mlp
+from antics.base.signals import StopSignal
 from antics.training import cluster
 from antics.training.experiment import Machine
-from antics.training.signals import StopSignal
 
 
 def states(replicas):

@@ -54,11 +54,15 @@ def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, name):
 @pytest.mark.parametrize(
     ("flags", "reason"),
     [
-        (["--env=odd_envs:Unseeded-v0"], "led the envs elsewhere"),
+        (["--env=odd_envs:Unseeded-v0"], "does not repeat"),
+        (["--allow_config_change"], "led the envs elsewhere"),
         (bind("Machine.replay_seconds=0"), "Machine.replay_seconds"),
     ],
 )
-def test_episodes_that_cannot_be_played_again_start_afresh_with_one_line(tmp_path, flags, reason):
+def test_episodes_that_cannot_be_played_again_start_afresh_with_one_line(
+    tmp_path, without_xla, flags, reason
+):
     command = "train", f"--root_dir={tmp_path}", *QUICK, *flags
-    call(*command, "--steps=1").expect(0)
+    other_physics = bind("Env.kwargs={'g': 5}") if "--allow_config_change" in flags else []
+    call(*command, "--steps=1", *other_physics).expect(0)
     assert call(*command, "--steps=150").expect(0, reason).err.count("not exact") == 1

@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import gin
 import pytest
 from helpers import QUICK, bind, call, checkpoint, learnt, train
 from scripted import assert_same
@@ -100,10 +101,11 @@ def test_the_default_takes_a_discrete_env_without_its_version_and_a_dict_of_bind
 def test_what_a_binding_drops_is_said(tmp_path, without_xla, capsys):
     (tmp_path / "own.gin").write_text("include 'ppo_kl_pendulum.gin'\nEnv.kwargs = {'g': 9}")
     scheduled = "keras.optimizers.schedules.CosineDecay"
-    bindings = ["Env.kwargs={}", "PPO.optimizer=@keras.optimizers.SGD"]
-    bindings += [f"keras.optimizers.SGD.learning_rate=@{scheduled}()"]
+    bindings = ["Env.kwargs={}", "PPO.optimizer=@keras.optimizers.Adam"]
+    bindings += [f"keras.optimizers.Adam.learning_rate=@{scheduled}()"]
     bindings += [f"{scheduled}.initial_learning_rate=0.1", f"{scheduled}.decay_steps=9"]
     train(tmp_path / "run", *bindings, gin_files=tmp_path / "own.gin", steps=100)
     log = capsys.readouterr().err
     assert "drops 'g'" in log
-    assert "learning rate of your SGD is dropped" in log
+    assert "learning rate of your Adam is dropped" in log
+    assert gin.get_configurable("Adam").__module__.startswith("antics")

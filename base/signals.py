@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import NamedTuple
 
-from ..base.errors import AnticsError, Interrupted
+from .errors import AnticsError, Interrupted
 
 _log = logging.getLogger(__name__)
 _SIGNALS = signal.SIGTERM, signal.SIGINT
