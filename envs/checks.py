@@ -16,7 +16,9 @@ _SLACK = 1e-3  # Of a Box's bounds, for rounding.
 
 class RowCheck:
     def __init__(self, task: Task):
-        self._spaces = task.observation_leaves
+        self._spaces = {
+            "reward": gymnasium.spaces.Box(-np.inf, np.inf, ())
+        } | task.observation_leaves
         self._strays: dict[str, int] = {}  # The one value outside each Discrete space.
         # Values within these need no closer look.
         self._usual: dict[str, tuple[np.ndarray, np.ndarray]] = {}
@@ -27,7 +29,6 @@ class RowCheck:
 
     def __call__(self, rows: np.ndarray, ages: np.ndarray) -> None:
         """`ages` are the steps that each episode had taken before these rows."""
-        _check_finite("reward", rows["reward"], ages)
         for name, (low, high) in self._usual.items():
             values = rows[name]
             if values.dtype != np.uint8 and not ((values >= low) & (values <= high)).all():
@@ -60,8 +61,7 @@ class RowCheck:
             _log.warning("The env's %s has the value %g, which is outside %s.", name, value, space)
         elif largest > _ABSURD * self._largest[name]:
             _log.warning(
-                "The env's %s, in %s, has the value %g, far beyond any before it. If such values "
-                "are rare, the normalizer leaves them out.",
+                "The env's %s, in %s, has the value %g, which is far beyond any before it.",
                 *(name, space, values.flat[np.abs(values).argmax()]),
             )
         self._widen(name, largest)

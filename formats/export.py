@@ -75,13 +75,9 @@ class Export:
             _log.warning("The model was not run, as onnxruntime is not installed.")
             return
         expected = self._named(*inputs.values())["action"].numpy()
-        size = np.maximum(np.abs(expected).max(axis=0), 1)
         # Rounding can tip the choice between two options that are all but equal.
         allowed = 1 if self._policy.action_spec.dtype.is_integer else 0
-        if (
-            found.shape != expected.shape
-            or np.sum(~(abs(found - expected) <= 1e-3 * size)) > allowed
-        ):
+        if found.shape != expected.shape or _count_apart(found, expected) > allowed:
             raise AnticsError(
                 f"The {format} model acts otherwise than the policy, so it was not written. "
                 "Use another format."
@@ -116,12 +112,18 @@ class Export:
         return model.SerializeToString()
 
 
+def _count_apart(found: np.ndarray, expected: np.ndarray) -> int:
+    tolerance = 1e-3 * np.maximum(np.abs(expected).max(axis=0), 1)
+    return int(np.sum(~(np.abs(found - expected) <= tolerance)))
+
+
 def _one_apart(graph: "Graph", node: "Node", name: str, arguments: list[str]) -> None:
     """ONNX lacks erfc(x) = 1 - erf(x), which gelu needs, and expm1(x) = exp(x) - 1, for celu."""
-    inner = graph.make_node(arguments[-1], node.input).output[0]
-    one = graph.make_const(f"{name}_one", np.float32(1)).output[0]
+    stand_in = node.type  # tf2onnx has put the name that is listed with this handler here.
+    inner = graph.make_node(stand_in, node.input).output[0]
+    one = graph.make_const(f"{name}_one", np.array(1, np.float32)).output[0]
     node.type, node.domain = "Sub", ""
-    graph.replace_inputs(node, [one, inner] if arguments[-1] == "Erf" else [inner, one])
+    graph.replace_inputs(node, [one, inner] if stand_in == "Erf" else [inner, one])
 
 
 def _files_in(folder: Path) -> Files:

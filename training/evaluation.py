@@ -71,6 +71,8 @@ class Evaluator:
     def run(self) -> EpisodeTotals:
         if not self._is_open:
             self.open()
+            # A walker's very first reset differs from later ones, and a resume must not show.
+            self.env.start()
         self._noise.counter.assign(0)
         self.env.seed(self._seed)
         self.env.simulation.restart_every(None)

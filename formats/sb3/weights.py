@@ -18,6 +18,7 @@ _GSDE_STAND_IN_LOG_STD = -1.5
 # Target networks are copied anew, and the settings list gSDE, spare critics and a fixed ent_coef.
 _NOT_NEEDED = re.compile(
     r"(actor|critic)_target\..*|(actor\.)?log_std|critic\.qf([2-9]|\d\d+)\..*|ent_coef_tensor"
+    r"|(actor\.)?sde_features_extractor\..*"
 )
 
 

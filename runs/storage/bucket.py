@@ -69,7 +69,7 @@ class BucketStorage(Storage):
             seconds = patience(error)
             if (state.seconds_since_start or 0) >= seconds:
                 return True
-            if state.attempt_number == _WARN_AT_TRY:
+            if state.attempt_number == (1 if isinstance(error, _DENIALS) else _WARN_AT_TRY):
                 _log.warning("%s Retrying for up to %g s.", _describe(what, error), seconds)
             return False
 

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -89,8 +90,10 @@ class Process:
 
     @property
     def err(self):
-        self._err.seek(0)
-        return self._err.read()
+        # Without a seek, which would move the position at which the process writes.
+        return os.pread(self._err.fileno(), os.fstat(self._err.fileno()).st_size, 0).decode(
+            errors="replace"
+        )
 
     def wait_for_log(self, text):
         wait_until(lambda: text in self.err or self.popen.poll() is not None)

@@ -31,7 +31,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, name):
+def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, without_xla, name):
     def train(root):
         flags = "--gin_file=ppo_kl_ant", *SMALL, *RUNS[name]
         flags = flags[name != "ant" :]
@@ -43,7 +43,7 @@ def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, name):
     for step in (100, 280):  # In mid-rollout, when the envs have gone on past the last update.
         monkeypatch.setattr(toy_callbacks.InterruptSoon, "at", step)
         assert "not exact" not in train(cut).expect(75).err
-    monkeypatch.undo()
+    monkeypatch.setattr(toy_callbacks.InterruptSoon, "at", None)
     os.remove(cut / name_of(checkpoint(cut).progress.steps))  # As if that had been SIGKILL.
     assert "not exact" not in train(cut).expect(0, "Resume the run").err
     assert_same(learnt(cut), learnt(whole))

@@ -1,4 +1,4 @@
-"""Lists what users may rely on. To pin a release: python tests/support/surface.py > FILE.json"""
+"""Lists what users may rely on. To pin a release: python tests/release/surface.py > FILE.json"""
 
 import contextlib
 import dataclasses

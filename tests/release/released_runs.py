@@ -1,6 +1,7 @@
 """The commands behind the stored run folders and weights of `tests/fixtures`.
 
-To store those of a new format: python tests/support/released_runs.py NEW_FOLDER [--weights]
+To store those of a new format:
+PYTHONPATH=tests/support python tests/release/released_runs.py NEW_FOLDER [--weights]
 """
 
 import json
