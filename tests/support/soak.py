@@ -46,7 +46,9 @@ def soak(root, kills, seed, stop_seconds=15, bindings=()):
             slowest_stop = max(slowest_stop, time.monotonic() - sent)
             finished = max(map(int, re.findall(r"Step (\d+):", outcome.expect(75).err)), default=0)
             assert checkpoint(root).progress.steps >= finished, "a finished update was lost"
-        assert not stored or f"from step {stored}." in outcome.err, outcome.err
+        # On a slow link, the last upload of the start before can land after that has died.
+        resumed = re.search(r"Resume the run .* from step (\d+)", outcome.err)
+        assert not stored or int(resumed[1]) >= stored, outcome.err
         assert checkpoint(root).progress.steps >= stored, "the run went back"
         wait_until(lambda workers=workers: all(map(is_gone, workers)), stop_seconds / 3)
     steps = Process(*command).finish().json()["env_steps"]
