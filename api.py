@@ -1,6 +1,9 @@
 """The public functions. Each imports TensorFlow only once its quick checks have passed."""
 
+import contextlib
+import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from .runs.archives import Record
     from .training.callbacks import Callback
 
+_log = logging.getLogger(__name__)
 PathLike = str | os.PathLike[str]
 GinParams = str | Sequence[str] | Mapping[str, object]
 _FORMATS = "saved_model", "tflite", "onnx"
@@ -60,7 +64,11 @@ def train(
     from .training.reporting.console import Console
 
     started = time.monotonic()
-    with StopSignal().listening() as stop, Console().attached() as console:
+    with (
+        StopSignal().listening() as stop,
+        Console().attached() as console,
+        contextlib.ExitStack() as cleanup,
+    ):
         files, params = [os.fspath(file) for file in _listed(gin_files)], _lines(gin_params)
         # A mistake in these, or in the folder, need not wait for TensorFlow to load.
         sources = [part for file in files for part in reader.read(file)] + reader.from_params(
@@ -74,6 +82,15 @@ def train(
         storage.denial_seconds = storage.outage_seconds
         run = RunFolder(storage)
         run.check_can_hold_run()
+        if "tensorflow" not in sys.modules:
+            from .envs.workers.head_start import head_start
+
+            _log.info("Load TensorFlow.")
+            if not (files or init_from or run.holds_run):
+                default = reader.read(reader.DEFAULT_EXPERIMENT)
+                bound = gin_text.values("\n".join(source.text for source in default)) | bound
+            if "Env.id" in bound:
+                cleanup.enter_context(head_start(bound | ({"Env.id": env} if env else {})))
         load_tf_agents()
         from .training.request import Request
         from .training.session import Session

@@ -15,7 +15,9 @@ from .algorithms.td3 import TD3
 from .algorithms.trpo import TRPO
 from .data.hindsight import Hindsight
 from .maths.tensors import masked_mean
-from .networks.bodies import Mlp
+from .networks.bodies import ByKey, Mlp
+from .networks.convolutions import Cnn
+from .networks.memory import Gru, Lstm
 from .optimizing.epochs import Loss
 from .optimizing.objectives import ClippedRatio, KLAdaptiveRate, KLPenalty
 
@@ -27,11 +29,15 @@ __all__ = [
     "TD3",
     "TRPO",
     "Agent",
+    "ByKey",
     "ClippedRatio",
+    "Cnn",
+    "Gru",
     "Hindsight",
     "KLAdaptiveRate",
     "KLPenalty",
     "Loss",
+    "Lstm",
     "Mlp",
     "OnPolicyAgent",
     "masked_mean",

@@ -26,6 +26,12 @@ class RandomStream(tf.Module):
         keys = tf.random.stateless_uniform([count, size], self._next_seed(), alg="philox")
         return tf.argsort(keys)
 
+    def reseed(self, generators: Sequence[tf.Variable]) -> None:
+        """Sets Keras' own generators from this one, which then holds their state too."""
+        for each in generators:
+            seed = tf.random.stateless_uniform(each.shape, self._next_seed(), 0, 2**30, tf.int32)
+            each.assign(tf.cast(seed, each.dtype))
+
     def numpy_generator(self) -> np.random.Generator:
         return np.random.default_rng([self._key, int(self.counter.assign_add(1))])
 

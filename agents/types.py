@@ -1,8 +1,9 @@
 """The names and interfaces that all the agents share."""
 
 from collections.abc import Mapping
-from typing import Protocol, Self, TypeAlias, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeAlias, TypeVar
 
+import keras
 import tensorflow as tf
 from tf_agents.typing import types
 
@@ -10,7 +11,29 @@ Tensor: TypeAlias = tf.Tensor
 Nest: TypeAlias = types.NestedTensor  # Tensors in dicts and tuples, at any depth.
 Spec: TypeAlias = types.NestedTensorSpec
 Metrics: TypeAlias = dict[str, Tensor]  # Scalars, by summary tag.
+# Raw leaves of observations, by their numbers, as [rows, stacked frames, ...].
+Frames: TypeAlias = dict[int, Tensor]
 Output = TypeVar("Output", covariant=True)
+
+
+class Inputs(NamedTuple):
+    """What networks take, with one row for each step. A part that a task lacks is ()."""
+
+    vector: Tensor  # The normalized leaves, frame after frame.
+    images: Nest = ()  # `Frames`, in their own dtypes.
+    action_mask: Nest = ()  # True for each valid option of each discrete action.
+    is_first: Nest = ()  # Whether the step begins an episode.
+    memory: Nest = ()  # Of the network that is called, from before the step.
+    value_memory: Nest = ()  # The critic's, where the policy's is in `memory`.
+    action: Nest = ()  # The sample, for a Q function.
+
+    @classmethod
+    def of(cls, inputs: "Inputs | Tensor") -> "Inputs":
+        return inputs if isinstance(inputs, Inputs) else cls(inputs)
+
+    def plain(self) -> "Inputs | Tensor":
+        """Returns the vector alone, if there is nothing else."""
+        return self if tf.nest.flatten(self[1:]) else self.vector
 
 
 class HasState(Protocol):
@@ -48,20 +71,20 @@ class Weighted(HasState, Protocol):
     weights: tuple[tf.Variable, ...]
     trainable: tuple[tf.Variable, ...]
 
+    def keras_layers(self) -> list[keras.Layer]: ...
+
 
 class Body(Weighted, Protocol):
-    """Maps inputs of [batch, time, ...] to features of [batch, time, `output_size`]."""
+    """Maps inputs to features of [rows, `output_size`]."""
 
     output_size: int
-    state_spec: Spec  # Of what it carries from one step to the next. () if nothing.
+    memory_size: int  # Of what it carries from one step to the next.
 
-    def __call__(
-        self, inputs: Nest, state: Nest, is_first: Tensor, *, training: bool
-    ) -> tuple[Tensor, Nest]:
-        """`is_first` marks the steps that begin an episode. It also returns its last state."""
+    def __call__(self, inputs: Inputs, length: int, training: bool) -> tuple[Tensor, Nest]:
+        """The rows are sequences of `length` steps. It also returns its memory after each row."""
 
 
 class Head(Weighted, Protocol[Output]):
-    """Maps features of [batch, size] to a distribution over actions, or to values."""
+    """Maps features of [rows, size] to a distribution over actions, or to values."""
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Output: ...
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Output: ...

@@ -14,6 +14,9 @@ from .errors import ConfigError
 
 # Without its requirements, which we declare ourselves, but for a pygame that it never imports.
 _INSTALL_TF_AGENTS = "pip install --no-deps tf-agents==0.18.0"
+# XLA's newer emitters take twice as long over our many small kernels. A release that does not
+# know this option ignores it.
+_QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitters"
 
 
 @contextlib.contextmanager
@@ -64,7 +67,9 @@ def load_tf_agents() -> None:
     """Imports TF-Agents, which needs `tf.keras` to be Keras 2. `import keras` stays Keras 3."""
     os.environ["TF_USE_LEGACY_KERAS"] = "1"
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # It halves the time of convolutions.
+    if "xla_backend_extra_options" not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} {_QUICK_COMPILING}".strip()
     os.environ["KERAS_BACKEND"] = "tensorflow"
     if (
         "keras" in sys.modules
@@ -79,7 +84,8 @@ def load_tf_agents() -> None:
     imported_too_early = "tensorflow" in sys.modules
     with warnings.catch_warnings(), _collector_paused():
         warnings.simplefilter("ignore")
-        import tensorflow as tf
+        with native_output_silenced():
+            import tensorflow as tf
 
         silence_old_gym()
         if imported_too_early:

@@ -22,7 +22,8 @@ def on_one_core(index):
 
 def train(steps):
     settings = "--gin_param=Machine.workers=0", f"--gin_param=Evaluation.every={10 * steps}"
-    return "train", f"--steps={steps}", *settings
+    whole = "--gin_param=Experiment.split_over_replicas=False"  # So that both do the same work.
+    return "train", f"--steps={steps}", whole, *settings
 
 
 def together(steps):
@@ -49,7 +50,7 @@ def time_all_reduces():
     # isort: split
     import tensorflow as tf
 
-    (machine := experiment.Machine()).limit_threads()
+    (machine := experiment.Machine()).computing()
     with cluster.joined(machine, signals.StopSignal()) as joined:
         for size in (1, GRADIENT_FLOATS, 10 * GRADIENT_FLOATS):
             reduce, zeros, seconds = tf.function(joined.sum), tf.zeros([size]), []

@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING
 
 from .env import Env
+from .symmetry import Symmetry
 from .wrappers import PendulumGoal, RemainingTime
 
 if TYPE_CHECKING:
     from .tf_environment import BatchedEnvironment
 
-__all__ = ["BatchedEnvironment", "Env", "PendulumGoal", "RemainingTime"]
+__all__ = ["BatchedEnvironment", "Env", "PendulumGoal", "RemainingTime", "Symmetry"]
 
 
 def __getattr__(name: str) -> type:

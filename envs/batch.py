@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from ..base.errors import AnticsError, ConfigError
 from . import spaces
 from .env import Env
+from .symmetry import Symmetry
 
 # TF-Agents' step types. A LAST row holds the true final observation; the next step resets.
 FIRST, MID, LAST = 0, 1, 2
@@ -49,13 +50,15 @@ class Task:
     max_episode_steps: int | None
     has_goals: bool = False
     frames_per_second: float = 30.0
+    symmetries: Sequence[Symmetry] = ()  # Those that the env declares.
 
     def __post_init__(self) -> None:
+        self.observation_space = spaces.without_unreadable_keys(self.observation_space)
         spaces.check_spaces(self.observation_space, self.action_space)
 
-    @property
+    @functools.cached_property
     def action_shape(self) -> tuple[int, ...]:
-        return self.action_space.shape or ()
+        return spaces.action_shape(self.action_space)
 
     @functools.cached_property
     def observation_leaves(self) -> dict[str, gymnasium.Space]:
@@ -74,7 +77,7 @@ class Task:
     def describe(self) -> spaces.Description:
         return {
             "observation": spaces.describe(self.observation_space),
-            "action": spaces.describe_actions(self.action_space),
+            "action": spaces.describe(self.action_space, is_action=True),
         }
 
 
@@ -104,6 +107,13 @@ class EnvBatch(abc.ABC):
     def render(self) -> np.ndarray:
         """Returns an RGB picture of the first env."""
         raise ConfigError("This backend cannot render. Use the task's Gymnasium id with --env.")
+
+    def play_from(self, observations: np.ndarray, actions: np.ndarray) -> Steps | None:
+        """Puts each env into the state that its flat observation shows, and takes one step.
+
+        Returns None if the simulator cannot. Reset the envs afterwards.
+        """
+        return None
 
     def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
         raise NotImplementedError

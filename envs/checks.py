@@ -31,10 +31,12 @@ class RowCheck:
         """`ages` are the steps that each episode had taken before these rows."""
         for name, (low, high) in self._usual.items():
             values = rows[name]
-            if values.dtype != np.uint8 and not ((values >= low) & (values <= high)).all():
+            if values.itemsize > 1 and not ((values >= low) & (values <= high)).all():
                 _check_finite(name, values, ages)
                 if isinstance(self._spaces[name], gymnasium.spaces.Discrete):
                     self._check_categories(name, values[rows["discount"] > 0])
+                elif isinstance(self._spaces[name], gymnasium.spaces.MultiDiscrete):
+                    self._check_in_space(name, values[rows["discount"] > 0])
                 else:
                     self._check_box(name, values)
 
@@ -51,6 +53,16 @@ class RowCheck:
                     f"{message} A policy could not tell it from {self._strays[name]}. "
                     "Correct the space's size or its start."
                 )
+
+    def _check_in_space(self, name: str, values: np.ndarray) -> None:
+        low, high = self._bounds[name]
+        for value in values[
+            ((values < low) | (values > high)).reshape(len(values), low.size).any(axis=1)
+        ]:
+            raise ConfigError(
+                f"The env's {name} has the value {value.tolist()}, which is outside "
+                f"{self._spaces[name]}. Correct the space's sizes or its starts."
+            )
 
     def _check_box(self, name: str, values: np.ndarray) -> None:
         (low, high), space = self._bounds[name], self._spaces[name]
@@ -74,7 +86,7 @@ class RowCheck:
 
 def _with_slack(space: gymnasium.Space) -> tuple[np.ndarray, np.ndarray]:
     low, high = (np.asarray(bound, np.float64) for bound in spaces.bounds(space))
-    if isinstance(space, gymnasium.spaces.Discrete):
+    if isinstance(space, gymnasium.spaces.Discrete | gymnasium.spaces.MultiDiscrete):
         return low, high
     return low - _SLACK * (1 + np.abs(low)), high + _SLACK * (1 + np.abs(high))
 

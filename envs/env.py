@@ -7,6 +7,7 @@ from typing import Annotated
 
 from ..base.errors import ConfigError, suggestion
 from ..base.settings import MAX_ENVS, Count, Settings, configurable, whole_number
+from .symmetry import Symmetry
 
 _EnvCount = Annotated[int, whole_number(1, MAX_ENVS)]
 
@@ -23,6 +24,9 @@ class Env(Settings):
         wrappers: Each is called with the env, in order, and returns the env to use.
         max_episode_steps: Replaces the env's own time limit.
         log_info: Keys of `info` whose values at the end of an episode go into the summaries.
+        action_mask: Whether the policy may take only the actions that the env's mask allows.
+        symmetry: True makes the networks respect the symmetries that the env declares. A list
+            such as `[@Symmetry()]` declares them here.
     """
 
     id: str | Callable = "AntBulletEnv-v0"
@@ -31,6 +35,8 @@ class Env(Settings):
     wrappers: Sequence[Callable] = ()
     max_episode_steps: Count | None = None
     log_info: Sequence[str] = ()
+    action_mask: bool = False
+    symmetry: bool | Symmetry | dict | Sequence[Symmetry | dict] = False
 
     @property
     def name(self) -> str:

@@ -12,7 +12,7 @@ from tf_agents.trajectories import time_step  # noqa: E402
 from tf_agents.typing import types  # noqa: E402
 
 
-def task_specs(description: Description) -> tuple[time_step.TimeStep, BoundedTensorSpec]:
+def task_specs(description: Description) -> tuple[time_step.TimeStep, types.NestedTensorSpec]:
     """Returns the time step spec and the action spec."""
     observation = from_description(description["observation"], "observation")
     return time_step.time_step_spec(observation), from_description(description["action"], "action")
@@ -27,4 +27,4 @@ def from_description(description: Description, name: str) -> types.NestedTensorS
     shape, dtype = description["shape"], description["dtype"]
     low, high = (np.array(description[key], np.float64) for key in ("minimum", "maximum"))
     low, high = (bound.reshape(shape if bound.ndim else ()).astype(dtype) for bound in (low, high))
-    return BoundedTensorSpec(shape, dtype, low, high, name)
+    return BoundedTensorSpec(shape, dtype, low, high, description.get("role", name))

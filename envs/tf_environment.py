@@ -6,17 +6,18 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from ..base.limits import available_cpus
-from . import specs
+from . import spaces, specs
 from .backends.registry import backend_for, make_batch
 from .batch import EnvBatch
 from .env import Env
 from .simulation import Simulation
-from .workers.pool import WorkerPool
+from .workers.head_start import open_pool
 
 # isort: split
 import tensorflow as tf
 from tf_agents.environments.tf_environment import TFEnvironment
 from tf_agents.trajectories.time_step import TimeStep
+from tf_agents.typing.types import NestedTensor
 
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels assume it.
 
@@ -48,7 +49,7 @@ class BatchedEnvironment(TFEnvironment):
         workers = min(available_cpus() if workers is None else workers, env.count)
         batch: EnvBatch
         if workers and not backend_for(env).has_own_threads:
-            batch = WorkerPool(env, workers, worker_timeout, worker_restarts, check_for_stop)
+            batch = open_pool(env, workers, worker_timeout, worker_restarts, check_for_stop)
         else:
             batch = make_batch(env, env.count, threads=max(workers, 1))
         self.simulation = Simulation(batch, check_for_stop)
@@ -99,8 +100,8 @@ class BatchedEnvironment(TFEnvironment):
     def _reset(self) -> TimeStep:
         return self.unpack(self._call(self.simulation.reset))
 
-    def _step(self, action: tf.Tensor) -> TimeStep:
-        return self.unpack(self.step_packed(tf.convert_to_tensor(action, self.action_spec().dtype)))
+    def _step(self, action: NestedTensor) -> TimeStep:
+        return self.unpack(self.step_packed(action))
 
     # A packed time step is one uint8 tensor of [envs, bytes]. Between steps the simulators empty
     # the caches, so every tensor and op in a collection loop costs many microseconds.
@@ -108,8 +109,14 @@ class BatchedEnvironment(TFEnvironment):
     def current_packed(self) -> tf.Tensor:
         return self._call(self.simulation.current)
 
-    def step_packed(self, action: tf.Tensor) -> tf.Tensor:
-        return self._call(lambda tensor: self.simulation.step(tensor.numpy()), action)
+    def step_packed(self, action: NestedTensor) -> tf.Tensor:
+        if tf.nest.is_nested(spec := self.action_spec()):
+            parts = (leaf for _, leaf in spaces.leaves(self.task.action_space, action))
+            rows = [tf.reshape(tf.cast(part, tf.float32), [self.batch_size, -1]) for part in parts]
+            flat = tf.concat(rows, 1)
+        else:
+            flat = tf.convert_to_tensor(action, spec.dtype)
+        return self._call(lambda tensor: self.simulation.step(tensor.numpy()), flat)
 
     def unpack(self, packed: tf.Tensor) -> TimeStep:
         """Works under XLA, and on any number of leading axes."""
@@ -119,7 +126,8 @@ class BatchedEnvironment(TFEnvironment):
         leaves = []
         for column, spec in zip(tf.split(packed, widths, axis=-1), flat_specs, strict=True):
             width = [spec.dtype.size] if spec.dtype.size > 1 else []
-            leaves.append(tf.bitcast(tf.reshape(column, [*outer, *spec.shape, *width]), spec.dtype))
+            data = tf.reshape(column, [*outer, *spec.shape, *width])
+            leaves.append(data > 0 if spec.dtype.is_bool else tf.bitcast(data, spec.dtype))
         return tf.nest.pack_sequence_as(self.time_step_spec(), leaves)
 
     def _call(self, advance: Callable[..., np.ndarray], *arguments: tf.Tensor) -> tf.Tensor:
@@ -135,7 +143,8 @@ class BatchedEnvironment(TFEnvironment):
 
         if tf.executing_eagerly():
             return packed_rows(*arguments)
-        packed = tf.py_function(packed_rows, arguments, tf.uint8)
+        with tf.device("CPU:0"):
+            packed = tf.py_function(packed_rows, arguments, tf.uint8)
         packed.set_shape(shape)
         return packed
 

@@ -3,14 +3,17 @@
 import copy
 import logging
 
+import gymnasium
 import numpy as np
 
 from ..base.errors import ConfigError
+from ..base.roles import ACTION_MASK
 from . import spaces
 from .batch import FIRST
 from .simulation import Simulation
 
 _log = logging.getLogger(__name__)
+_MASK = f"observation[{ACTION_MASK!r}]"
 _STEPS = 4  # In each of two episodes.
 _TOLERATED_SHARE = 0.1  # Of rewards that may differ, as rounding at a threshold can make them.
 
@@ -25,20 +28,42 @@ def try_out(simulation: Simulation) -> np.ndarray:
     differs = rows != again
     simulation.seed_every_episode = bool(differs.any() and after_second_reset[differs].all())
     simulation.repeats = simulation.seed_every_episode or not differs.any()
-    simulation.episodes.take_finished()
-    simulation.episodes.steps = 0
     return rows
 
 
 def _play(simulation: Simulation) -> np.ndarray:
+    return random_rows(simulation, 2 * _STEPS + 1, restart_at=_STEPS)
+
+
+def random_rows(simulation: Simulation, steps: int, restart_at: int | None = None) -> np.ndarray:
+    """Plays the same random actions from the same seeds at each call. No step is counted."""
     space, size = copy.deepcopy(simulation.task.action_space), simulation.batch.size
     space.seed(0)
     simulation.seed(0)
-    rows, dtype = [simulation.reset()], spaces.describe_actions(space)["dtype"]
-    for step in range(2 * _STEPS + 1):
-        actions = np.array([space.sample() for _ in range(size)], dtype)
-        rows.append(simulation.step(actions, range(size) if step == _STEPS else ()))
+    rows = [simulation.reset()]
+    for step in range(steps):
+        actions = np.array([spaces.from_action(space, space.sample()) for _ in range(size)])
+        if isinstance(simulation.task.observation_leaves.get(_MASK), spaces.ActionMask):
+            actions = _valid(space, actions, rows[-1][_MASK])
+        rows.append(simulation.step(actions, range(size) if step == restart_at else ()))
+    simulation.episodes.take_finished()
+    simulation.episodes.steps = 0
     return np.stack(rows)
+
+
+def _valid(space: gymnasium.Space, actions: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """Moves each discrete action on to the next option that its mask allows."""
+    flat, column, first = actions.reshape(len(actions), -1).copy(), 0, 0
+    for _, leaf in spaces.leaf_spaces(space):
+        for low, high in spaces.flat_bounds(leaf).T:
+            if not isinstance(leaf, gymnasium.spaces.Box):
+                count = high - low + 1
+                distances = (np.arange(count) - (flat[:, [column]] - low)) % count
+                allowed = masks[:, first : first + count]
+                flat[:, column] = low + np.where(allowed, distances, count).argmin(axis=1)
+                first += count
+            column += 1
+    return flat.reshape(actions.shape)
 
 
 def check_goal_functions(simulation: Simulation, rows: np.ndarray) -> None:

@@ -1,13 +1,14 @@
-"""Gymnasium wrappers that ship with Antics, for `Env.wrappers`."""
+"""Gymnasium wrappers that ship with Antics, for `Env.wrappers`, and one wrapped task."""
 
 from collections.abc import Iterator
 from typing import SupportsFloat
 
+import gin
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from ..base.errors import ConfigError
+from ..base.errors import ConfigError, missing_extra
 from ..base.settings import configurable
 from .spaces import Observation
 
@@ -103,6 +104,17 @@ class PendulumGoal(gymnasium.Wrapper):
     def _observe(self, observation: np.ndarray, achieved: np.ndarray) -> dict[str, np.ndarray]:
         desired = np.zeros(3, np.float32)
         return {"observation": observation, "achieved_goal": achieved, "desired_goal": desired}
+
+
+@gin.configurable(module="antics")
+def minigrid_pixels(task: str = "MiniGrid-Empty-Random-6x6-v0") -> gymnasium.Env:
+    """Makes a MiniGrid task whose agent sees only its own view, as 56 by 56 pixels."""
+    try:
+        from minigrid import wrappers
+    except ImportError:
+        raise missing_extra("MiniGrid", "pixels") from None
+    env = gymnasium.make(task, render_mode="rgb_array")
+    return wrappers.ImgObsWrapper(wrappers.RGBImgPartialObsWrapper(env))
 
 
 def _wrap(angle: np.ndarray) -> np.ndarray:

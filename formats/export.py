@@ -4,14 +4,14 @@ import json
 import logging
 import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from ..agents.networks.inputs import Leaf, leaves_of
 from ..agents.policies import Policy
-from ..agents.types import Spec
 from ..base.errors import AnticsError, ConfigError, missing_extra
 from ..base.startup import native_output_silenced
 from . import runtimes
@@ -26,21 +26,34 @@ _log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 Files = dict[str, bytes]  # By what follows the output's path.
 _SAMPLES = 32
+_STATE, _NEXT_STATE = "policy_state", "next_policy_state"
 
 
 class Export:
     def __init__(self, policy: Policy):
-        self._policy, self._spec = policy, policy.time_step_spec.observation
-        self._leaves = dict(zip(_input_names(self._spec), tf.nest.flatten(self._spec), strict=True))
+        self._policy, leaves = policy, policy.perception.leaves
+        self._leaves = dict(zip(_names(leaves, "observation"), leaves, strict=True))
+        actions = leaves_of(policy.action_spec)
+        self._actions = dict(zip(_names(actions, "action"), actions, strict=True))
         self._inputs = [
-            tf.TensorSpec([None, *leaf.shape], leaf.dtype, name)
+            tf.TensorSpec([None, *leaf.spec.shape], _input_dtype(leaf), name)
             for name, leaf in self._leaves.items()
         ]
+        if policy.state_size:
+            self._inputs.append(tf.TensorSpec([None, policy.state_size], tf.float32, _STATE))
         self._serve = tf.function(self._named, input_signature=self._inputs, autograph=False)
 
-    def _named(self, *leaves: tf.Tensor) -> dict[str, tf.Tensor]:
-        action = self._policy.serve(tf.nest.pack_sequence_as(self._spec, leaves))
-        return {"action": tf.identity(action, "action")}
+    def _named(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        given = {
+            leaf.number: each for leaf, each in zip(self._leaves.values(), inputs, strict=False)
+        }
+        spec = self._policy.time_step_spec.observation
+        flat = [given.get(leaf.number) for leaf in self._policy.encoder.leaves]
+        state = inputs[-1] if self._policy.state_size else ()
+        action, state = self._policy.serve(tf.nest.pack_sequence_as(spec, flat), state)
+        outputs = dict(zip(self._actions, tf.nest.flatten(action), strict=True))
+        outputs |= {_NEXT_STATE: state} if self._policy.state_size else {}
+        return {name: tf.identity(value, name) for name, value in outputs.items()}
 
     def files(self, format: str, facts: Mapping[str, object]) -> Files:
         """Returns them only once they have been run, and act as the policy does."""
@@ -57,8 +70,14 @@ class Export:
         """Observations like those that the policy has seen, where it is not saturated."""
         random, samples = np.random.default_rng(0), {}
         typical = self._policy.encoder.typical_observations(count, random)
-        for (name, leaf), values in zip(self._leaves.items(), typical, strict=True):
-            samples[name] = np.clip(values, leaf.minimum, leaf.maximum).astype(leaf.dtype.name)
+        for (name, leaf), spec in zip(self._leaves.items(), self._inputs, strict=False):
+            values = np.clip(typical[leaf.number], leaf.spec.minimum, leaf.spec.maximum)
+            samples[name] = values.astype(leaf.spec.dtype.name).astype(spec.dtype.name)
+        if size := self._policy.state_size:  # That after a step, so that it counts.
+            start = np.zeros((count, size), np.float32)
+            samples[_STATE] = (
+                self._named(*samples.values(), start)[_NEXT_STATE].numpy()[::-1].copy()
+            )
         return samples
 
     def _check(self, format: str, files: Files) -> None:
@@ -74,22 +93,22 @@ class Export:
         if found is None:
             _log.warning("The model was not run, as onnxruntime is not installed.")
             return
-        expected = self._named(*inputs.values())["action"].numpy()
-        # Rounding can tip the choice between two options that are all but equal.
-        allowed = 1 if self._policy.action_spec.dtype.is_integer else 0
-        if found.shape != expected.shape or _count_apart(found, expected) > allowed:
-            raise AnticsError(
-                f"The {format} model acts otherwise than the policy, so it was not written. "
-                "Use another format."
-            )
+        for name, tensor in self._named(*inputs.values()).items():
+            # Rounding can tip the choice between two options that are all but equal.
+            expected, allowed = tensor.numpy(), 1 if tensor.dtype.is_integer else 0
+            if found[name].shape != expected.shape or _count_apart(found[name], expected) > allowed:
+                raise AnticsError(
+                    f"The {format} model acts otherwise than the policy, so it was not written. "
+                    "Use another format."
+                )
 
     def _description(self) -> dict[str, object]:
-        sample = self._samples(1)
+        outputs = self._named(*(sample := self._samples(1)).values())
         return {
-            "inputs": {name: _batched(leaf) for name, leaf in self._leaves.items()},
-            "outputs": {"action": _batched(self._policy.action_spec)},
+            "inputs": {name: _batched(value) for name, value in sample.items()},
+            "outputs": {name: _batched(value.numpy()) for name, value in outputs.items()},
             "sample_input": {name: value.tolist() for name, value in sample.items()},
-            "sample_output": {"action": self._named(*sample.values())["action"].numpy().tolist()},
+            "sample_output": {name: value.numpy().tolist() for name, value in outputs.items()},
         }
 
     def _in_saved_model(self, use: Callable[[Path], _Result]) -> _Result:
@@ -143,20 +162,24 @@ def _to_litert(saved_model: Path) -> bytes:
         raise ConfigError(f"LiteRT cannot take this policy. Use another format. {reason}") from None
 
 
-def _input_names(spec: Spec, path: tuple[str, ...] = ()) -> list[str]:
+def _names(leaves: Sequence[Leaf], role: str) -> list[str]:
     """A Dict's keys, with "_" between nested ones and in place of what TensorFlow refuses."""
-    if isinstance(spec, dict):
-        names = [name for key in sorted(spec) for name in _input_names(spec[key], (*path, key))]
-    elif isinstance(spec, tuple | list):
-        path = path or ("observation",)
-        names = [n for i, part in enumerate(spec) for n in _input_names(part, (*path, str(i)))]
-    else:
-        name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(path or ("observation",)))
-        names = [name if name[:1].isalpha() and name != "action" else f"observation_{name}"]
+    names = []
+    for leaf in leaves:
+        is_key = role == "observation" and leaf.path and isinstance(leaf.path[0], str)
+        path = leaf.path if is_key else (role, *leaf.path)
+        name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, path)))
+        is_taken = is_key and name in ("action", _STATE, _NEXT_STATE)
+        names.append(name if name[:1].isalpha() and not is_taken else f"observation_{name}")
     if len(set(names)) < len(names):
-        raise ConfigError(f"Some of the observation's keys make the same input name: {names}.")
+        raise ConfigError(f"Some of the {role}'s keys make the same name: {names}.")
     return names
 
 
-def _batched(spec: Spec) -> dict[str, object]:
-    return {"shape": [None, *spec.shape], "dtype": spec.dtype.name}
+def _input_dtype(leaf: Leaf) -> tf.DType:
+    is_kept = leaf.is_mask or leaf.is_category or leaf.spec.dtype == tf.uint8
+    return leaf.spec.dtype if is_kept else tf.float32
+
+
+def _batched(sample: np.ndarray) -> dict[str, object]:
+    return {"shape": [None, *sample.shape[1:]], "dtype": sample.dtype.name}

@@ -63,7 +63,7 @@ def _encoded(policy: Policy, env: Env, seed: int, suffix: str) -> bytes:
 
 
 def _frames(policy: Policy, environment: BatchedEnvironment, stride: int) -> Iterator[np.ndarray]:
-    serve = tf.function(policy.serve, autograph=False)
+    act, state = tf.function(policy.action, autograph=False), policy.get_initial_state(1)
     time_step, is_black = environment.reset(), True
     for step in range(_MAX_STEPS):
         if step % stride == 0:
@@ -71,7 +71,8 @@ def _frames(policy: Policy, environment: BatchedEnvironment, stride: int) -> Ite
             is_black = is_black and not frame.any()
         if time_step.is_last():
             break
-        time_step = environment.step(serve(time_step.observation))
+        action, state, _ = act(time_step, state)
+        time_step = environment.step(action)
     if is_black:
         _log.warning("Every frame of --video is black. Check the env's render(), and its driver.")
 

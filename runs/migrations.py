@@ -4,8 +4,9 @@ To change the format, raise `FORMAT_VERSION`, add a step to each function here, 
 fixtures. A variable that the new format adds needs only its name in `_ADDED`.
 """
 
+import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,16 +14,19 @@ from ..base.errors import ConfigError
 from ..base.state import Arrays
 from .archives import Record
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # By the version that added them. With an older checkpoint they keep their initial values.
 _ADDED = {2: ("update_credit",)}
-# Defaults that a config of format 1 leaves out.
+# Defaults that a config of an earlier format leaves out.
 _UNSTORED_DEFAULTS = re.compile(
     r"\w+\.(policy|value)_network = @Mlp|A2C\.optimizer = @RMSprop|(?!A2C\.)\w+\.optimizer = @Adam"
     r"|PPO\.objective = @KLPenalty\(\)|(\w+/)*Env\.kwargs = \{\}"
     r"|Experiment\.(agent = @PPO|collector = @Rollouts|callbacks = \[\])"
+    r"|Experiment\.split_over_replicas = False"
     r"|Evaluation\.on_training_env = False"
+    r"|(\w+/)*Env\.(action_mask|symmetry) = False|\w+\.(frame_stack = 1|training_mode = False)"
+    r"|\w+\.(policy_inputs|value_inputs|sequence_length) = None"
 )
 
 
@@ -49,13 +53,30 @@ def agent_arrays(arrays: Mapping[str, np.ndarray], version: int, initial: Arrays
     return {name: initial[name] for name in added if name in initial} | dict(arrays)
 
 
-def replay_columns(
-    columns: Arrays, version: int, unscale: Callable[[np.ndarray], np.ndarray]
-) -> Arrays:
-    """`unscale` undoes `scale_observation_ranges`, which format 1 applied before storing."""
-    if version < 2:
-        return columns | {key: unscale(columns[key]) for key in ("observation", "next_observation")}
-    return columns
+def replay_blocks(
+    columns: Arrays,
+    version: int,
+    unscale: Callable[[np.ndarray], np.ndarray],
+    leaves: Callable[[np.ndarray], Arrays],
+) -> Iterator[Arrays]:
+    """Yields the rows of a chunk, in blocks within which each row follows from the one before.
+
+    Args:
+        columns: The chunk.
+        version: Its format. Formats 1 and 2 held each observation twice, as a flat vector.
+        unscale: Undoes `scale_observation_ranges`, which format 1 applied before storing.
+        leaves: Turns flat observations into today's columns.
+    """
+    if version >= 3:
+        yield columns
+        return
+    steps = dict(columns)
+    before, after = steps.pop("observation"), steps.pop("next_observation")
+    breaks = np.flatnonzero((after[:-1] != before[1:]).any(axis=(1, 2))) + 1
+    for start, stop in itertools.pairwise([0, *breaks, len(before)]):
+        flat = np.concatenate([before[start:stop], after[start:stop][-1:]])
+        block = {name: column[start:stop] for name, column in steps.items()}
+        yield block | leaves(unscale(flat) if version < 2 else flat)
 
 
 def comparable_settings(settings: Mapping[str, str]) -> dict[str, str]:

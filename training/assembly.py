@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Callable
 
 from ..agents import Agent
@@ -11,15 +12,20 @@ from ..agents.optimizing.replicas import Replicas
 from ..base import gin_text
 from ..base.errors import ConfigError, Interrupted, cause_line
 from ..config.bindings import Config
-from ..envs import trial
+from ..envs import Env, symmetry, trial
 from ..envs.backends.registry import backend_for
+from ..envs.batch import Task
+from ..envs.spaces import Description
+from ..envs.symmetry_check import check_symmetries
 from ..envs.tf_environment import BatchedEnvironment
 from ..runs import folder
 from ..runs.archives import Record
 from .callbacks import by_name
-from .evaluation import Evaluator
+from .evaluation import Evaluator, check_same_spaces
 from .request import Plan, Request, configure
 from .sources.source import Source
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass
@@ -29,6 +35,7 @@ class Components:
     replay: ReplayBuffer | None
     source: Source
     evaluator: Evaluator
+    specs: Description  # What the agent is for, as `run.json` holds it.
 
     @classmethod
     def build(
@@ -38,14 +45,20 @@ class Components:
         replicas: Replicas,
         cleanup: contextlib.ExitStack,
         check_for_stop: Callable[[], None] = lambda: None,
+        origin: folder.RunFolder | None = None,
     ) -> "Components":
+        """`origin` is the run whose weights the agent will get."""
         seed = plan.experiment.seed or 0
         collector = plan.experiment.make_collector()
         if replicas.count > 1 and not collector.distributable:
             name = type(collector).__name__
             raise ConfigError(f"{name} cannot run on several replicas; use Rollouts.")
-        env = cleanup.enter_context(plan.machine.open(plan.env, [seed], check_for_stop))
+        replicas.splits_batches = plan.experiment.split_over_replicas
+        own = dataclasses.replace(plan.env, count=replicas.share(plan.env.count))
+        env = cleanup.enter_context(plan.machine.open(own, [seed], check_for_stop))
         simulation, specs = env.simulation, env.task.describe()
+        if symmetries := _symmetries(plan.env, env.task, origin):
+            specs["symmetries"] = symmetries
         agent = plan.experiment.make_agent(specs, replicas)
         score_goals = simulation.batch.score_goals if env.task.has_goals else None
         agent.connect(*collector.connect(env, agent), score_goals)
@@ -54,6 +67,8 @@ class Components:
             rows = trial.try_out(simulation)
             if isinstance(agent, OffPolicyAgent) and agent.hindsight:
                 trial.check_goal_functions(simulation, rows)
+        if symmetries and not origin and (runs_user_code or plan.env.symmetry is not True):
+            check_symmetries(simulation, symmetries)
         evaluator = Evaluator(
             agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop
         )
@@ -66,13 +81,34 @@ class Components:
             _open_second_copy(evaluator, plan, simulation.seed_every_episode)
         config.check_all_used()
         replay = agent.replay if isinstance(agent, OffPolicyAgent) else None
-        return cls(env, agent, replay, collector, evaluator)
+        return cls(env, agent, replay, collector, evaluator, specs)
 
     def info(self, plan: Plan, config: Config) -> Record:
         """Returns the contents of `run.json`."""
-        return folder.run_info(plan.env.name, self.env.task.describe()) | {
+        return folder.run_info(plan.env.name, self.specs) | {
             "env_is_function": "Env.id" not in gin_text.bindings(config.text())
         }
+
+
+def _symmetries(env: Env, task: Task, origin: folder.RunFolder | None) -> list[Description]:
+    """Weights mean something only with the symmetries that they were trained with."""
+    if env.symmetry is False and task.symmetries and backend_for(env).runs_user_code:
+        _log.warning("The env declares a symmetry, which is not used. Set Env.symmetry = True.")
+    listed = task.symmetries if env.symmetry is True else symmetry.declared(env.symmetry or ())
+    wanted = [each.describe(task.observation_space, task.action_space) for each in listed]
+    if origin is None:
+        if env.symmetry and not wanted:
+            _log.info("%s declares no symmetry, so it trains without one.", env.name)
+        return wanted
+    if (stored := origin.specs.get("symmetries", [])) != wanted:
+        _log.warning(
+            "The policy keeps the symmetry that it has in %s%s, whatever Env.symmetry says.",
+            origin.root,
+            "" if stored else ", which is none",
+        )
+    if stored:
+        check_same_spaces(origin.specs, task.describe(), env.name)
+    return stored
 
 
 def _open_second_copy(evaluator: Evaluator, plan: Plan, seed_every_episode: bool) -> None:

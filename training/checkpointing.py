@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from ..agents import Agent, state
-from ..agents.data.replay import ReplayBuffer
+from ..agents.data.replay import ReplayBuffer, observation_column
 from ..base.errors import AnticsError, ConfigError
 from ..base.state import Arrays, Stateful, under, with_prefix
 from ..runs import checkpoints, migrations
@@ -98,19 +98,21 @@ def restore_replay(
     agent: Agent, replay: ReplayBuffer, checkpoint: Checkpoint, storage: Storage
 ) -> None:
     def restore(columns: Arrays, version: int) -> None:
-        replay.restore(migrations.replay_columns(columns, version, agent.encoder.unscale))
+        for block in migrations.replay_blocks(columns, version, agent.encoder.unscale, leaves):
+            replay.restore(block)
+
+    def leaves(flat: np.ndarray) -> Arrays:
+        return {observation_column(n): each for n, each in enumerate(agent.encoder.unflatten(flat))}
 
     names = checkpoint.progress.replay_chunks
     for name, chunk in zip(list(names), checkpoints.read_chunks(storage, list(names)), strict=True):
         if chunk:
             restore(*chunk)
+            replay.end_chunk()
         else:
             names.remove(name)
-            replay.end_episodes()
-    if tail := under(REPLAY, checkpoint.arrays):
+    if tail := under(REPLAY, checkpoint.arrays):  # An import has none.
         restore(tail, checkpoint.version)
-    else:  # That of an import.
-        replay.restore({})
 
 
 def agent_arrays(agent: Agent, checkpoint: Checkpoint) -> Arrays:

@@ -134,4 +134,6 @@ def _layout(space: Description) -> str:
     if "tuple" in space:
         return "(" + ", ".join(map(_layout, space["tuple"])) + ")"
     choices = f" from {space['minimum']} to {space['maximum']}" if space["dtype"] == "int64" else ""
-    return f"{space['dtype']}{space['shape']}{choices}"
+    # The narrower dtypes hold quantities too, and earlier releases widened them.
+    dtype = space["dtype"] if space["dtype"] in ("uint8", "int64") or "role" in space else "float32"
+    return f"{dtype}{space['shape']}{choices}"

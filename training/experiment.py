@@ -1,18 +1,21 @@
 """The settings of a run, beside those of its agent and its environment."""
 
+import contextlib
 import dataclasses
-import logging
+import re
 from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from .. import agents
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
+from ..base.limits import available_cpus
 from ..base.settings import (
     Count,
     Natural,
     NonNegative,
     Positive,
+    Rule,
     Settings,
     configurable,
     whole_number,
@@ -21,6 +24,7 @@ from ..envs import Env
 from ..envs.spaces import Description
 from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
+from . import devices
 from .sources import episodes  # noqa: F401 (registers its gin name)
 from .sources.rollouts import Rollouts
 from .sources.source import Collector
@@ -28,7 +32,13 @@ from .sources.source import Collector
 # isort: split
 import tensorflow as tf
 
-_log = logging.getLogger(__name__)
+_Device = Annotated[
+    str,
+    Rule[str](
+        "such as 'cpu', 'gpu' or 'gpu:1'",
+        lambda name: bool(re.fullmatch(r"(?i)[cg]pu(:\d+)?", name)),
+    ),
+]
 _Threads = Annotated[int, whole_number(1, 1024)]
 _Episodes = Annotated[int, whole_number(1, 10_000_000)]
 
@@ -44,6 +54,8 @@ class Experiment(Settings):
         stop_at_score: Ends the run early, at an evaluation with this mean return.
         log_every: The fewest steps between two updates that are logged and summarized.
         callbacks: Such as `[@MyCallback()]`.
+        split_over_replicas: Whether replicas share `Env.count` and each minibatch, so that they
+            learn as one machine would. Otherwise each has that many.
     """
 
     agent: Callable = agents.PPO
@@ -53,10 +65,14 @@ class Experiment(Settings):
     stop_at_score: float | None = None
     log_every: Natural = 0
     callbacks: Sequence[object] = ()
+    split_over_replicas: bool = False
 
     def make_agent(self, specs: Description, replicas: Replicas | None = None) -> agents.Agent:
         _require_subclass("Experiment.agent", self.agent, agents.Agent, "@PPO")
-        return self.agent(*task_specs(specs), seed=self.seed or 0, replicas=replicas or Replicas())
+        symmetries = {"symmetries": specs["symmetries"]} if "symmetries" in specs else {}
+        return self.agent(
+            *task_specs(specs), seed=self.seed or 0, replicas=replicas or Replicas(), **symmetries
+        )
 
     def make_collector(self) -> Collector:
         _require_subclass("Experiment.collector", self.collector, Collector, "@Rollouts")
@@ -109,7 +125,8 @@ class Machine(Settings):
     Attributes:
         workers: Processes that step the envs (threads, on EnvPool). None is one per available
             CPU, and 0 steps them in the trainer.
-        threads: That TensorFlow may use for one op. They can change the last bits of results.
+        threads: That TensorFlow may use for one op. None is one per available CPU. They can
+            change the last bits of results.
         worker_timeout: Seconds after which a silent worker counts as hung.
         worker_restarts: How many failures of workers are ridden out.
         checkpoint_seconds: The time between checkpoints.
@@ -118,10 +135,11 @@ class Machine(Settings):
         replica_timeout: Seconds after which a silent replica counts as lost.
         replica_start_timeout: Seconds to wait for all replicas to start.
         replay_seconds: The longest that a resume may spend on playing open episodes again.
+        device: Such as "cpu" or "gpu:1". None takes a GPU for a `Cnn`, if there is one.
     """
 
     workers: Natural | None = None
-    threads: _Threads = 1
+    threads: _Threads | None = 1
     worker_timeout: Positive = 120.0
     worker_restarts: Natural = 3
     checkpoint_seconds: Positive = 60.0
@@ -130,14 +148,12 @@ class Machine(Settings):
     replica_timeout: Positive = 300.0
     replica_start_timeout: Positive = 600.0
     replay_seconds: NonNegative = 60.0
+    device: _Device | None = None
 
-    def limit_threads(self) -> None:
-        # Spare threads spin while they wait, on the cores that the workers need.
-        try:
-            tf.config.threading.set_intra_op_parallelism_threads(self.threads)
-            tf.config.threading.set_inter_op_parallelism_threads(1)
-        except RuntimeError:
-            _log.debug("TensorFlow is running already, so it keeps its threads.")
+    def computing(self) -> contextlib.AbstractContextManager[None]:
+        """Sets TensorFlow up. Build and run the agent inside the result."""
+        devices.limit_threads(self.threads or available_cpus())
+        return tf.device(devices.choose(self.device))
 
     def open(
         self, env: Env, seed: Sequence[int], check_for_stop: Callable[[], None] = lambda: None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import gin
 
-from ..agents.networks.inputs import flat_size
+from ..agents.networks.inputs import leaves_of
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
 from ..base.gin_text import GinText
@@ -46,18 +46,27 @@ def import_sb3(
         config.apply(gin_files.from_params(gin_params))
         config.bind(env=env)
         bind_seed(config, None, Replicas())
-        if inputs == _observation_size() + 1:
+        size = _observation_size()
+        image = spaces.observed(model).get("observation")
+        if image and image.is_image:
+            if (frames := image.low.size // size) > 1:
+                _log.warning(
+                    "The model takes %d frames at once, so the policy stacks them.", frames
+                )
+                gin.bind_parameter(f"antics.{settings.agent}.frame_stack", frames)
+        elif inputs == size + 1:
             _log.warning("The model takes one more input, so RemainingTime wraps the env.")
             wrappers = gin.get_bindings("Env", resolve_references=False).get("wrappers", ())
             gin.parse_config(
                 f"Env.wrappers = [{', '.join([*map(repr, wrappers), '@RemainingTime'])}]"
             )
         plan = Plan.from_gin()
+        cleanup.enter_context(plan.machine.computing())
         components = Components.build(plan, config, Replicas(), cleanup)
         agent, progress = components.agent, Progress(is_warm_start=True)
         with refusing(origin, "a Stable-Baselines3 model"):
             arrays = weights.model_arrays(model, normalizer, agent) if model.tensors else {}
-            spaces.check_same(model, components.env.task)
+            spaces.check_same(model, components.env.task, agent.frame_stack)
         agent.restore(agent.snapshot() | arrays)
         agent.after_warm_start()
         writer = cleanup.enter_context(contextlib.closing(RunWriter(run, 1)))
@@ -72,7 +81,7 @@ def _observation_size() -> int:
         observation = task_specs(batch.task.describe())[0].observation
     if isinstance(observation, tuple):
         raise ConfigError("The env has Tuple observations, which no such model takes.")
-    return flat_size(observation)
+    return sum(leaf.width for leaf in leaves_of(observation) if not leaf.is_mask)
 
 
 def _warn(model: Model, normalizer: VecNormalize | None, settings: Translation) -> None:

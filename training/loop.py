@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -19,6 +20,7 @@ from .reporting.reporter import Reporter
 from .reporting.totals import EpisodeTotals
 from .request import Plan
 
+_log = logging.getLogger(__name__)
 _SECONDS_FOR_AN_ENV_TO_STOP = 4.0
 
 
@@ -43,6 +45,8 @@ class TrainLoop:
         self.components.source.start_afresh([seed, 0, index, self._progress.steps])
 
     def train(self) -> None:
+        if not self.run.is_finished:
+            _log.info("Compile the policy and the update, which takes some seconds.")
         while not self.run.is_finished:
             self._train_phase()
             self._eval_phase()

@@ -45,9 +45,14 @@ class Plan:
         return cls(Experiment(), Env(), Evaluation(), Machine())
 
     @property
+    def separate_eval_env(self) -> Env | None:
+        env = self.evaluation.env
+        return env and dataclasses.replace(env, action_mask=self.env.action_mask)
+
+    @property
     def eval_env(self) -> Env:
-        if self.evaluation.env:
-            return self.evaluation.env
+        if separate := self.separate_eval_env:
+            return separate
         kwargs = {k: v for k, v in self.env.kwargs.items() if (k, v) != ("render_mode", "human")}
         return dataclasses.replace(self.env, kwargs=kwargs)  # One window is enough.
 

@@ -42,13 +42,14 @@ class Session:
         with Config() as config, contextlib.ExitStack() as cleanup:
             resumed = self._folder if self._folder.holds_run else None
             configure(config, self._request, resumed, None if resumed else self._ancestor())
-            (machine := Machine()).limit_threads()
+            computing = (machine := Machine()).computing()
             storage = self._folder.storage
             storage.outage_seconds = storage.denial_seconds = machine.outage_seconds
             replicas = cleanup.enter_context(cluster.joined(machine, self._stop))
+            cleanup.enter_context(computing)
             bind_seed(config, resumed, replicas)
             self._build(config, replicas, cleanup)
-            specs, name = self._components.env.task.describe(), self._plan.env.name
+            specs, name = self._components.specs, self._plan.env.name
             seen = checkpoints.stored_steps(storage)
             resumption = resuming.decide(self._folder, config, self._request, specs, name)
             progress = self._restore(checkpoint := resumption.checkpoint)
@@ -89,7 +90,9 @@ class Session:
                 envs.close()
 
         with self._stop.may_hang(_SECONDS_TO_OPEN_OR_CLOSE):
-            self._components = Components.build(plan, config, replicas, envs, self._check_for_stop)
+            self._components = Components.build(
+                plan, config, replicas, envs, self._check_for_stop, self._origin_of_weights()
+            )
 
     def _check_for_stop(self) -> None:
         # A signal during start-up waits for the first checkpoint, if that comes in time.
@@ -101,6 +104,16 @@ class Session:
     def _ancestor(self) -> RunFolder | None:
         source = self._request.init_from
         return RunFolder.existing(source) if source else None
+
+    def _origin_of_weights(self) -> RunFolder | None:
+        """Returns the run whose policy this one carries on, if any."""
+        if self._folder.holds_run:
+            if self._folder.has_trained():
+                return self._folder
+            latest = checkpoints.load_latest(self._folder.storage)
+            if latest and (latest.progress.steps or latest.progress.is_warm_start):
+                return self._folder
+        return self._ancestor()
 
     def _stateful_callbacks(self) -> dict[str, Stateful]:
         named = self._callbacks.items()

@@ -29,9 +29,9 @@ def load_agent(run: RunFolder, which: str | int) -> tuple[Agent, int]:
     with Config() as config:
         config.apply_stored(run.config_text, skip_unknown=True)
         gin.bind_parameter("Experiment.callbacks", ())
-        Machine().limit_threads()
         try:
-            agent = Experiment().make_agent(run.specs)
+            with Machine(device="cpu").computing():
+                agent = Experiment().make_agent(run.specs)
         except ValueError:
             if not config.unknown:
                 raise
@@ -75,9 +75,10 @@ def evaluate(
 ) -> Record:
     checkpoint = checkpoints.load(run.storage, which)
     require_env(run, env)
-    with Config() as config:
+    with Config() as config, contextlib.ExitStack() as cleanup:
         config.apply_stored(run.config_text)
-        gin.bind_parameter("Machine.workers", None)  # It was meant for the machine that trained.
+        for name in ("workers", "device"):  # They were meant for the machine that trained.
+            gin.bind_parameter(f"Machine.{name}", None)
         gin.bind_parameter("Experiment.callbacks", ())
         _promote_eval_env(keep=env is None)
         with warn_of_dropped_kwargs():
@@ -85,9 +86,9 @@ def evaluate(
         config.bind(env=env, seed=seed)
         config.check_macros()
         plan = Plan.from_gin()
-        plan.machine.limit_threads()
+        cleanup.enter_context(plan.machine.computing())
         settings = dataclasses.replace(plan.evaluation, episodes=episodes, steps=None)
-        eval_env = plan.evaluation.env or plan.env
+        eval_env = plan.separate_eval_env or plan.env
         agent = plan.experiment.make_agent(run.specs)
         restore_model(agent, checkpoint)
         evaluator = Evaluator(agent, eval_env, run.specs, settings, plan.machine, seed)

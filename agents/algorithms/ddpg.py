@@ -5,10 +5,9 @@ import dataclasses
 import tensorflow as tf
 
 from ...base.settings import Positive, configurable
-from ..networks.bodies import make_body
 from ..networks.heads import DeterministicHead
 from ..networks.model import Model, follow
-from ..types import Distribution, Metrics, State, Tensor
+from ..types import Distribution, Inputs, Metrics, State, Tensor
 from .off_policy import OffPolicyAgent
 
 
@@ -28,8 +27,9 @@ class DDPG(OffPolicyAgent):
     actor_goes_first = True  # Then the two steps are independent, and can run on two threads.
 
     def _make_actor(self) -> Model[Distribution]:
-        body = make_body(self.policy_network, self.encoder.size)
-        return Model(body, DeterministicHead(body.output_size, self.actions.size, self.noise))
+        body = self._body(self.policy_network, self.policy_view)
+        head = DeterministicHead(body.output_size, self.actions.size, self.noise, self.group)
+        return Model(body, head, self.group)
 
     def _build(self) -> Model[Distribution]:
         actor = super()._build()
@@ -37,12 +37,13 @@ class DDPG(OffPolicyAgent):
         follow(self.target_actor, actor, 1.0)
         return actor
 
-    def next_value(self, inputs: Tensor) -> Tensor:
+    def next_value(self, inputs: Inputs) -> Tensor:
         return self.target_critics(inputs, self.target_actor(inputs).mode())[0]
 
-    def improve_actor(self, inputs: Tensor) -> Metrics:
+    def improve_actor(self, inputs: Inputs) -> Metrics:
         with tf.GradientTape() as tape:
-            loss = -tf.reduce_mean(self.critics(inputs, self.actor(inputs).mode())[0])
+            sample = self.actor(inputs, training=self.training_mode).mode()
+            loss = -tf.reduce_mean(self.critics(inputs, sample)[0])
         self._actor_optimizer.apply(self._actor_optimizer.gradients(tape, loss))
         return {"loss/actor": loss}
 

@@ -5,15 +5,17 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Literal
 
-import keras
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import Trajectory
+from tf_agents.trajectories import StepType, Trajectory
 
+from ...base.errors import ConfigError
 from ...base.limits import check_fits
 from ...base.settings import MAX_ENVS, Count, Fraction, NonNegative, Positive
 from ...base.state import Arrays
 from ..agent import Agent
+from ..data import minibatches
+from ..data.frames import stacked
 from ..data.hindsight import ScoreGoals
 from ..data.minibatches import Batch
 from ..graphs import compiled
@@ -21,14 +23,17 @@ from ..maths.moments import Moments
 from ..maths.returns import StepMasks, generalized_advantages, running_returns
 from ..maths.schedules import Schedule
 from ..maths.tensors import masked_mean, mean_over_steps
-from ..networks.bodies import Mlp, make_body
+from ..networks import layers
+from ..networks.bodies import Mlp
 from ..networks.heads import PolicyHead, ValueHead
 from ..networks.model import Model
 from ..networks.normalizers import Normalizer
+from ..networks.views import View
 from ..optimizing.epochs import Epochs, Loss
 from ..optimizing.optimizers import Adam, Optimizer
-from ..state import Variables, trainable_variables
-from ..types import Density, Metrics, State, Tensor
+from ..types import Density, Frames, Inputs, Metrics, Nest, State, Tensor, Weighted
+
+_BLOCK_ROWS = 128  # Of images, in one pass that needs no gradient.
 
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
@@ -46,6 +51,8 @@ class OnPolicyAgent(Agent):
         epochs: Passes over the rollout.
         minibatch_size: The most rows in a gradient step. None takes the whole rollout.
         value_weight: The factor on the squared value error.
+        sequence_length: For a network with a memory, the steps through which gradients flow.
+            None takes each env's whole rollout.
     """
 
     policy_network: Callable = Mlp
@@ -60,27 +67,58 @@ class OnPolicyAgent(Agent):
     learning_rate: Schedule = 3e-4
     max_gradient_norm: Positive | None = 0.5
     value_weight: NonNegative = 0.5
+    sequence_length: Count | None = None
+
+    remembers = True
+
+    def _network_settings(self) -> list[Callable[[], object]]:
+        return [each for each in (self.policy_network, self.value_network) if each]
 
     def _build(self) -> Model[Density]:
-        body, head = make_body(self.policy_network, self.encoder.size), PolicyHead()
-        self.actor: Model[Density] = Model(body, head.make(body.output_size, self.actions))
+        body, head, group = (
+            self._body(self.policy_network, self.policy_view),
+            PolicyHead(),
+            self.group,
+        )
+        self.actor: Model[Density] = Model(
+            body, head.make(body.output_size, self.actions, group), group
+        )
         if self.value_network:
-            body = make_body(self.value_network, self.encoder.size)
-        else:  # The critic is then only a head, on the actor's features.
-            body = make_body(keras.layers.Identity, body.output_size)
-        self.critic = Model(body, ValueHead(body.output_size, head.initializer))
+            body = self._body(self.value_network, self.value_view)
+        elif self.value_inputs is not None and self.value_view.keys != self.policy_view.keys:
+            name = type(self).__name__
+            raise ConfigError(f"{name}.value_inputs needs a value_network of the critic's own.")
+        value_head = ValueHead(body.output_size, group, head.initializer)
+        self.critic = Model(body, value_head, group, owns_body=bool(self.value_network))
+        self._has_memory = bool(self.actor.memory_size or self.critic.memory_size)
+        self._length = 1  # Of the sequences in the batch that is being learnt from.
+        self._convolves = layers.convolves(self.actor, self.critic)
         self._optimizer = Optimizer(self.optimizer, self._optimized(), self.max_gradient_norm)
         self._rewards, self._values = Normalizer(clip=10.0, center=False), Normalizer()
         self._running_returns = tf.Variable(tf.zeros([MAX_ENVS]), trainable=False)
+        rows = self.minibatch_size and self.replicas.share(self.minibatch_size)
         self._epochs = Epochs(
-            self.epochs, self.minibatch_size, self._optimizer, self._train_random, self.replicas
+            self.epochs,
+            rows,
+            self._optimizer,
+            self._train_random,
+            self.replicas,
+            not self._convolves,
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
-        self._compiled_update = compiled(self._learn, xla=self.replicas.count == 1)
+        self._compiled_update = compiled(
+            self._learn, xla=self.replicas.count == 1 and not self._convolves
+        )
         return self.actor
 
-    def _optimized(self) -> Variables:
-        return trainable_variables(actor=self.actor, critic=self.critic)
+    def _optimized(self) -> dict[str, Weighted]:
+        return {"actor": self.actor, "critic": self.critic}
+
+    def _trained_networks(self) -> list[Weighted]:
+        return list(self._optimized().values())
+
+    def _remembering_critic(self) -> Model[Tensor]:
+        return self.critic
 
     def connect(self, envs: int, horizon: int, score_goals: ScoreGoals | None = None) -> None:
         rows, name = envs * horizon, type(self).__name__
@@ -105,47 +143,99 @@ class OnPolicyAgent(Agent):
         returns = arrays["running_returns"]
         self._running_returns.assign(np.pad(returns, (0, MAX_ENVS - len(returns))))
 
-    def predict(self, inputs: Tensor) -> tuple[Density, Tensor]:
-        """Returns the action distribution and the value for encoded observations."""
-        features = self.actor.features(inputs)
-        return self.actor.head(features), self.critic(inputs if self.value_network else features)
+    def predict(self, inputs: Tensor | Inputs) -> tuple[Density, Tensor]:
+        """Returns the action distribution and the value for a batch's inputs."""
+        return self._predict(Inputs.of(inputs), self._length, self.training_mode)
+
+    def _predict(self, inputs: Inputs, length: int, training: bool) -> tuple[Density, Tensor]:
+        features = self.actor.features(inputs, length, training)[0]
+        policy = self.actor.head(features, inputs.action_mask)
+        if not self.value_network:
+            return policy, self.critic.head(features)
+        return policy, self.critic(inputs._replace(memory=inputs.value_memory), length, training)
+
+    def _on_all_rows(self, function: Callable[[Nest], Nest], rows: Nest, length: int) -> Nest:
+        size = -(-_BLOCK_ROWS // length) * length if self._convolves else None
+        return minibatches.in_blocks(function, rows, size)
+
+    def _policy_now(self, batch: Batch) -> Density:
+        """Returns the distribution that would be acted on, for a whole batch."""
+        length = self._length
+        return self._on_all_rows(lambda rows: self.actor(rows, length), batch.inputs, length)
 
     @abc.abstractmethod
     def minibatch_loss(self, batch: Batch) -> Loss:
         """Returns the loss to minimize, and scalars to average into the summaries."""
 
     def _update(self, experience: Trajectory) -> Metrics:
+        if self.frame_stack > 1 and "earlier_frames" not in experience.policy_info:
+            tf.debugging.assert_equal(
+                experience.step_type[:, 0],
+                StepType.FIRST,
+                "With frame_stack, experience from another driver must begin with its episodes.",
+            )
         return self._compiled_update(experience)
 
     def _learn(self, experience: Trajectory) -> Metrics:
-        masks = StepMasks.of(experience)
-        observations = self.encoder.flatten(experience.observation)
-        observations = tf.reshape(observations, [*experience.reward.shape, self.encoder.size])
-        batch, metrics = self._prepare(observations, experience, masks)
+        masks, frames = StepMasks.of(experience), self.encoder.read(experience.observation)
+        horizon = masks.valid.shape[1]
+        self._length = min(self.sequence_length or horizon, horizon) if self._has_memory else 1
+        batch, metrics = self._prepare(self._inputs(frames, experience), experience, masks)
+        self._reseed_layers()
         self._optimizer.learning_rate.assign(self._learning_rate())
         # Without shuffling, each row of the experience stays a unit: an episode, or an env.
         metrics |= self._improve(batch, units=masks.valid.shape[0])
         metrics["update/learning_rate"] = self._optimizer.learning_rate.value()
         # Only now, or the normalizer's drift would count as a change of policy.
-        self.encoder.absorb(observations[:, :-1], masks.valid, self.replicas.sum)
+        flat = tf.reshape(
+            self.encoder.flatten(frames), [*experience.reward.shape, self.encoder.size]
+        )
+        self._absorb(flat[:, :-1], masks.valid)
+        if self.training_mode and self.replicas.count > 1:
+            for each in layers.moving_statistics(*self._trained_networks()):
+                each.assign(self.replicas.sum(each.value()) / self.replicas.count)
         self.train_step_counter.assign_add(1)
         return metrics
 
     def _learning_rate(self) -> Tensor:
         return self._now(self.learning_rate)
 
+    def _inputs(self, frames: Frames, experience: Trajectory) -> Inputs:
+        """Returns a row for each step of each env, the last one included."""
+        info, is_first = experience.policy_info, experience.step_type == StepType.FIRST
+        if self.frame_stack > 1:
+            frames = dict(frames)
+            for leaf in View.of(self.encoder).leaves:
+                own = tf.reshape(frames[leaf.number], [*is_first.shape, *leaf.spec.shape])
+                blank = tf.zeros([own.shape[0], self.frame_stack - 1, *leaf.spec.shape])
+                earlier = info.get("earlier_frames", {}).get(leaf.number, blank)
+                frames[leaf.number] = stacked(own, earlier, is_first)
+        inputs = self.encoder.encode(frames)
+        if not self._has_memory:
+            return inputs
+        names = self.collect_policy.perception.memory_sizes
+        memories = {name: tf.reshape(info[name], [-1, size]) for name, size in names.items()}
+        return inputs._replace(is_first=tf.reshape(is_first, [-1]), **memories)
+
     def _prepare(
-        self, observations: Tensor, experience: Trajectory, masks: StepMasks
+        self, inputs: Inputs, experience: Trajectory, masks: StepMasks
     ) -> tuple[Batch, Metrics]:
         envs, length = experience.reward.shape
+        padding = -(length - 1) % self._length  # To whole sequences.
+
+        def as_rows(by_env: Tensor) -> Tensor:
+            """Takes [envs, length - 1, ...]."""
+            rest = by_env.shape[2:]
+            if padding:
+                by_env = tf.concat([by_env, tf.zeros([envs, padding, *rest], by_env.dtype)], 1)
+            return tf.reshape(by_env, [envs * by_env.shape[1], *rest])
 
         def transitions(tensor: Tensor) -> Tensor:
             """Drops each env's last row from [envs * length, ...]."""
-            rest = tensor.shape[1:]
-            return tf.reshape(tf.reshape(tensor, [envs, length, *rest])[:, :-1], [-1, *rest])
+            return as_rows(tf.reshape(tensor, [envs, length, *tensor.shape[1:]])[:, :-1])
 
-        inputs = tf.reshape(self.encoder.normalize(observations), [envs * length, -1])
-        old, values = self.predict(inputs)
+        # Each row has its own memory, so each is a sequence of one step.
+        old, values = self._on_all_rows(lambda rows: self._predict(rows, 1, False), inputs, 1)
         values = tf.reshape(self._values.denormalize(values), [envs, length])
         rewards = self._scaled_rewards(experience.reward[:, :-1], masks)
         discount = self._now(self.discount)
@@ -160,13 +250,13 @@ class OnPolicyAgent(Agent):
         if self.normalize_advantages:
             advantages = moments.column(2).standardize(advantages)
         batch = Batch(
-            transitions(inputs),
-            transitions(tf.reshape(experience.policy_info["sample"], [envs * length, -1])),
+            tf.nest.map_structure(transitions, inputs).plain(),
+            as_rows(experience.policy_info["sample"][:, :-1]),
             tf.nest.map_structure(transitions, old),
-            tf.reshape(advantages, [-1]),
-            tf.reshape(self._values.normalize(values), [-1]),
-            tf.reshape(self._values.normalize(returns), [-1]),
-            tf.reshape(masks.valid, [-1]),
+            as_rows(advantages),
+            as_rows(self._values.normalize(values)),
+            as_rows(self._values.normalize(returns)),
+            as_rows(masks.valid),
         )
         means, variances = (tf.cast(each, tf.float32) for each in (moments.mean, moments.variance))
         return batch, {
@@ -189,4 +279,4 @@ class OnPolicyAgent(Agent):
         return rewards * self.reward_scale
 
     def _improve(self, batch: Batch, units: int) -> Metrics:
-        return mean_over_steps(self._epochs.run(batch, self.minibatch_loss))
+        return mean_over_steps(self._epochs.run(batch, self.minibatch_loss, length=self._length))

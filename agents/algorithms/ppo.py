@@ -47,20 +47,23 @@ class PPO(OnPolicyAgent):
         entropy = masked_mean(new.entropy(), batch.mask)
         total = policy_loss + value_loss - self._now(self.entropy_weight) * entropy
         if self.bounds_weight and not self.actions.is_discrete:
-            excess = losses.bounds_excess(new.mode(), self.actions.closed)
+            excess = losses.bounds_excess(
+                new.mode()[:, : len(self.actions.closed)], self.actions.closed
+            )
             total += self.bounds_weight * masked_mean(excess, batch.mask)
         return Loss(total, {"loss/policy": policy_loss, "loss/value": value_loss} | metrics, new)
 
     def _improve(self, batch: Batch, units: int) -> Metrics:
         units = 1 if self.minibatch_size else units
         loss = functools.partial(self.minibatch_loss, units=units)
-        steps = self._epochs.run(batch, loss, self._adapt_rate if self.rate_rule else None)
+        on_kl = self._adapt_rate if self.rate_rule else None
+        steps = self._epochs.run(batch, loss, on_kl, self._length)
         metrics = mean_over_steps(steps)
         if (cut_off := steps.get("policy/kl_cutoff")) is not None:
             # An epoch sees each unit once. Report the worst one, over all replicas.
             worst = tf.reduce_max(tf.reduce_sum(cut_off, 1))
             metrics["policy/kl_cutoff"] = tf.round(worst * self.replicas.count)
-        kl = tf.reshape(batch.old.kl(self.actor(batch.inputs)), [units, -1])
+        kl = tf.reshape(batch.old.kl(self._policy_now(batch)), [units, -1])
         mask = tf.reshape(batch.mask, [units, -1])
         present = tf.reduce_max(mask, 1)
         sums = tf.stack([tf.reduce_sum(masked_mean(kl, mask, 1)), tf.reduce_sum(present)])

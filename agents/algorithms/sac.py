@@ -8,11 +8,10 @@ import tensorflow as tf
 from ...base.settings import Positive, configurable
 from ..maths import losses, targets
 from ..maths.distributions import SquashedGaussian
-from ..networks.bodies import make_body
 from ..networks.heads import SquashedHead
 from ..networks.model import Critics, Model
 from ..state import Variables
-from ..types import Distribution, Metrics, State, Tensor
+from ..types import Distribution, Inputs, Metrics, State, Tensor
 from .off_policy import OffPolicyAgent
 
 
@@ -36,30 +35,32 @@ class SAC(OffPolicyAgent):
         return super()._build()
 
     def _make_actor(self) -> Model[SquashedGaussian]:
-        body = make_body(self.policy_network, self.encoder.size)
-        head = SquashedHead(body.output_size, self.actions.size, self.mean_clip)
-        self.actor: Model[SquashedGaussian] = Model(body, head)
+        body = self._body(self.policy_network, self.policy_view)
+        head = SquashedHead(body.output_size, self.actions.size, self.mean_clip, self.group)
+        self.actor: Model[SquashedGaussian] = Model(body, head, self.group)
         return self.actor
 
-    def _actor_variables(self) -> Variables:
-        return super()._actor_variables() | {"temperature/log": self.log_temperature}
+    def _own_variables(self) -> Variables:
+        return {"temperature/log": self.log_temperature}
 
-    def _soft_value(self, critics: Critics, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _soft_value(
+        self, critics: Critics, inputs: Inputs, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
         """Returns Q plus the entropy's worth at a fresh sample, and that sample's log density."""
-        policy = self.actor(inputs)
+        policy = self.actor(inputs, training=training)
         sample, log_prob = policy.sample_and_log_prob(self._train_random.normal(policy.mean.shape))
         temperature = tf.stop_gradient(tf.exp(self.log_temperature))
         return targets.soft_value(
             targets.lowest(critics(inputs, sample)), log_prob, temperature
         ), log_prob
 
-    def next_value(self, inputs: Tensor) -> Tensor:
+    def next_value(self, inputs: Inputs) -> Tensor:
         return self._soft_value(self.target_critics, inputs)[0]
 
-    def improve_actor(self, inputs: Tensor) -> Metrics:
+    def improve_actor(self, inputs: Inputs) -> Metrics:
         target = -self.actions.size if self.target_entropy is None else self.target_entropy
         with tf.GradientTape() as tape:
-            value, log_prob = self._soft_value(self.critics, inputs)
+            value, log_prob = self._soft_value(self.critics, inputs, self.training_mode)
             loss, entropy = -tf.reduce_mean(value), -tf.reduce_mean(log_prob)
             total = loss + losses.temperature_loss(self.log_temperature, entropy, target)
         self._actor_optimizer.apply(self._actor_optimizer.gradients(tape, total))

@@ -4,7 +4,7 @@ import dataclasses
 
 from ...base.settings import Count, NonNegative, configurable
 from ..maths import targets
-from ..types import Tensor
+from ..types import Inputs, Tensor
 from .ddpg import DDPG
 
 
@@ -26,7 +26,7 @@ class TD3(DDPG):
     critic_count = 2
     actor_goes_first = False
 
-    def next_value(self, inputs: Tensor) -> Tensor:
+    def next_value(self, inputs: Inputs) -> Tensor:
         sample = self.target_actor(inputs).mode()
         noise = self._train_random.normal(sample.shape)
         sample = targets.smoothed_action(sample, noise, self.target_noise, self.target_noise_clip)

@@ -1,6 +1,7 @@
 """Trust region policy optimization (Schulman et al., 2015)."""
 
 import dataclasses
+import logging
 from collections.abc import Callable
 
 import tensorflow as tf
@@ -12,11 +13,13 @@ from ..maths import losses
 from ..maths.schedules import Schedule
 from ..maths.solvers import conjugate_gradient
 from ..maths.tensors import dot, flatten, masked_mean, unflatten
+from ..networks import layers
 from ..networks.model import Model
 from ..optimizing.epochs import Loss
-from ..state import Variables, trainable_variables
-from ..types import Density, Metrics, Nest, Tensor
+from ..types import Density, Inputs, Metrics, Nest, Tensor, Weighted
 from .on_policy import OnPolicyAgent
+
+_log = logging.getLogger(__name__)
 
 
 @configurable
@@ -46,23 +49,39 @@ class TRPO(OnPolicyAgent):
     max_gradient_norm: Positive | None = None
     value_weight: NonNegative = 1.0
 
+    remembers = False
+
     def _build(self) -> Model[Density]:
         if self.value_network is None:
             raise ConfigError("TRPO needs a value_network: a shared one would escape the KL bound.")
-        return super()._build()
+        actor = super()._build()
+        is_regularized = any(
+            weight.regularizer or weight.constraint
+            for layer in actor.keras_layers()
+            for weight in layer.weights
+        )
+        if is_regularized or layers.depend_on_mode(actor):
+            _log.warning(
+                "TRPO's policy stays in inference mode, and takes no regularizers or constraints, "
+                "as they would escape the KL bound."
+            )
+        return actor
 
-    def _optimized(self) -> Variables:
-        return trainable_variables(critic=self.critic)
+    def _optimized(self) -> dict[str, Weighted]:
+        return {"critic": self.critic}
 
     def minibatch_loss(self, batch: Batch) -> Loss:
-        error = losses.squared_error(self.critic(batch.inputs), batch.value_target)
+        value = self.critic(batch.inputs, training=self.training_mode)
+        error = losses.squared_error(value, batch.value_target)
         loss = self.value_weight * masked_mean(error, batch.mask)
         return Loss(loss, {"loss/value": loss})
 
     def _improve(self, batch: Batch, units: int) -> Metrics:
         weights = list(self.actor.trainable)
         fisher_times = self._fisher_product(
-            batch.inputs[:: self.fisher_stride], batch.mask[:: self.fisher_stride]
+            *tf.nest.map_structure(
+                lambda rows: rows[:: self.fisher_stride], (batch.inputs, batch.mask)
+            )
         )
         with tf.GradientTape() as tape:
             gain, _ = self._gain_and_kl(batch)
@@ -72,7 +91,7 @@ class TRPO(OnPolicyAgent):
         step = direction * tf.sqrt(tf.math.divide_no_nan(2 * self.max_kl, curvature))
         return self._line_search(batch, step, gain) | super()._improve(batch, units)
 
-    def _fisher_product(self, inputs: Tensor, mask: Tensor) -> Callable[[Tensor], Tensor]:
+    def _fisher_product(self, inputs: Tensor | Inputs, mask: Tensor) -> Callable[[Tensor], Tensor]:
         """Returns v ↦ (Jᵀ M J + damping) v, which needs the forward pass only once.
 
         J is the Jacobian of the distribution's parameters, and M their own Fisher matrix.

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Settings, configurable
-from ..networks.inputs import flat_size
+from ..networks.inputs import leaves_of
 from ..types import Spec
-from .replay import ReplayBuffer, Windows
+from .replay import Goals, ReplayBuffer, Windows
 
 # From rows of achieved and desired goals to rewards, and to terminations if the env can tell.
 ScoreGoals = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray | None]]
@@ -41,9 +41,8 @@ class Hindsight(Settings):
         self._shape = getattr(achieved, "shape", ())
         if not self._shape or self._shape != getattr(desired, "shape", ()):
             raise ConfigError("achieved_goal and desired_goal must be Boxes of one shape.")
-        edges = np.cumsum([0, *(flat_size(observation_spec[key]) for key in keys)])
-        columns = {key: slice(edges[i], edges[i + 1]) for i, key in enumerate(keys)}
-        self._achieved, self._desired = columns["achieved_goal"], columns["desired_goal"]
+        numbers = {leaf.path: leaf.number for leaf in leaves_of(observation_spec)}
+        self._achieved, self._desired = numbers["achieved_goal",], numbers["desired_goal",]
         self._score_goals = score_goals
 
     def __call__(
@@ -58,17 +57,16 @@ class Hindsight(Settings):
             "episode": windows.episode_start,
         }[self.strategy]
         sources = random.integers(earliest[chosen], windows.episode_end[chosen], endpoint=True)
-        goals = replay.next_observations(sources, windows.env[chosen])[:, self._achieved]
-        windows.observation[chosen, self._desired] = goals
-        windows.next_observation[chosen, :, self._desired] = goals[:, None]
-        after = windows.next_observation[chosen]
+        envs = windows.env[chosen]
+        goals = replay.next_observations(self._achieved, sources, envs)
+        after = replay.next_observations(self._achieved, windows.rows[chosen], envs[:, None])
         rewards, ended = self._score_goals(
             *(
-                after[..., part].reshape(-1, *self._shape)
-                for part in (self._achieved, self._desired)
+                each.astype(np.float32).reshape(-1, *self._shape)
+                for each in (after, np.broadcast_to(goals[:, None], after.shape))
             )
         )
         windows.reward[chosen] = np.reshape(rewards, (len(chosen), -1))
         if ended is not None:
             windows.bootstraps[chosen] = np.logical_not(ended).reshape(len(chosen), -1)
-        return windows
+        return windows._replace(goals=Goals(self._desired, chosen, goals))

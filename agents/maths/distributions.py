@@ -78,7 +78,11 @@ class Categorical(NamedTuple):
     def sample(self, noise: Tensor) -> Tensor:
         cumulative = tf.cumsum(tf.exp(self.log_probs), -1)
         level = 0.5 * (to_uniform(noise)[..., None] + 1) * cumulative[..., -1:]
-        return tf.reduce_sum(tf.cast(cumulative < level, tf.float32), -1)
+        chosen = tf.reduce_sum(tf.cast(cumulative < level, tf.float32), -1)
+        # Extreme noise, or rounding in the sum, could otherwise choose an impossible option.
+        is_chosen = chosen[..., None] == tf.range(self.log_probs.shape[-1], dtype=tf.float32)
+        is_possible = tf.reduce_any(is_chosen & (self.log_probs > IMPOSSIBLE / 2), -1)
+        return tf.where(is_possible, chosen, self.mode())
 
     def log_prob(self, sample: Tensor) -> Tensor:
         chosen = tf.one_hot(tf.cast(sample, tf.int32), self.log_probs.shape[-1])
@@ -92,3 +96,36 @@ class Categorical(NamedTuple):
 
     def fisher_times(self, change: "Categorical") -> "Categorical":
         return Categorical(tf.exp(self.log_probs) * change.log_probs)
+
+
+class Mixed(NamedTuple):
+    """Continuous entries, and then independent choices."""
+
+    continuous: Gaussian
+    discrete: Categorical
+
+    def _split(self, joined: Tensor) -> list[Tensor]:
+        return tf.split(joined, [self.continuous.mean.shape[-1], -1], -1)
+
+    def mode(self) -> Tensor:
+        return tf.concat([self.continuous.mode(), self.discrete.mode()], -1)
+
+    def sample(self, noise: Tensor) -> Tensor:
+        first, second = self._split(noise)
+        return tf.concat([self.continuous.sample(first), self.discrete.sample(second)], -1)
+
+    def log_prob(self, sample: Tensor) -> Tensor:
+        first, second = self._split(sample)
+        return self.continuous.log_prob(first) + self.discrete.log_prob(second)
+
+    def entropy(self) -> Tensor:
+        return self.continuous.entropy() + self.discrete.entropy()
+
+    def kl(self, other: "Mixed") -> Tensor:
+        return self.continuous.kl(other.continuous) + self.discrete.kl(other.discrete)
+
+    def fisher_times(self, change: "Mixed") -> "Mixed":
+        return Mixed(
+            self.continuous.fisher_times(change.continuous),
+            self.discrete.fisher_times(change.discrete),
+        )

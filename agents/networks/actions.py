@@ -3,17 +3,22 @@
 import numpy as np
 import tensorflow as tf
 
-from ..types import Spec, Tensor
+from ...base.errors import ConfigError
+from ..types import Nest, Spec, Tensor
 
 _HUGE = 1e30  # Envs write "unbounded" as the largest float, too.
 
 
 class Bounds:
-    """A spec's bounds as flat vectors, and the map from [-1, 1] onto those that are closed."""
+    """The bounds of specs as flat vectors, and the map from [-1, 1] onto those that are closed."""
 
-    def __init__(self, spec: Spec):
-        ends = getattr(spec, "minimum", -np.inf), getattr(spec, "maximum", np.inf)
-        self.low, self.high = (np.broadcast_to(e, spec.shape).ravel().astype("f8") for e in ends)
+    def __init__(self, *specs: Spec):
+        self.low, self.high = (
+            np.concatenate(
+                [[], *(np.broadcast_to(getattr(s, end, far), s.shape).ravel() for s in specs)]
+            )
+            for end, far in (("minimum", -np.inf), ("maximum", np.inf))
+        )
         self.closed = (self.low > -_HUGE) & (self.high < _HUGE)
         usable = self.closed & (self.low < self.high)
         low, high = np.where(usable, self.low, -1), np.where(usable, self.high, 1)
@@ -21,21 +26,19 @@ class Bounds:
 
 
 class ActionDecoder(Bounds):
-    """Maps samples, which are float vectors, to actions.
+    """Maps samples, which are float vectors, to actions. Its bounds are the continuous ones'.
 
-    A continuous sample spans the bounds from -1 to 1, or is the action itself where a bound is
-    open. A discrete one counts choices from 0.
+    A sample's continuous entries come first. Each spans its bounds from -1 to 1, or is the action
+    itself where a bound is open. The discrete entries count choices from 0.
     """
 
     def __init__(self, spec: Spec):
-        super().__init__(spec)
-        self._spec = spec
-        self.size: int = spec.shape.num_elements()
-        self.is_discrete: bool = spec.dtype.is_integer
-
-    @property
-    def choices(self) -> np.ndarray:
-        return (self.high - self.low + 1).astype(int)
+        self._spec, leaves = spec, tf.nest.flatten(spec)
+        super().__init__(*(leaf for leaf in leaves if not leaf.dtype.is_integer))
+        self._discrete = Bounds(*(leaf for leaf in leaves if leaf.dtype.is_integer))
+        self.choices = (self._discrete.high - self._discrete.low + 1).astype(int)
+        self.size = len(self.low) + len(self.choices)
+        self.is_discrete = not len(self.low)
 
     @property
     def start(self) -> np.ndarray:
@@ -44,10 +47,28 @@ class ActionDecoder(Bounds):
         inside = np.where(self.low > 0, self.low + 1, self.high - 1)
         return np.where(is_outside, inside, 0).astype(np.float32)
 
-    def __call__(self, sample: Tensor) -> Tensor:
-        if self.is_discrete:
-            action = sample + self.low.astype("f4")
-        else:
+    def __call__(self, sample: Tensor) -> Nest:
+        count, flat = len(self.low), {}
+        if count:
             low, high = (np.clip(b, -_HUGE, _HUGE).astype("f4") for b in (self.low, self.high))
-            action = tf.minimum(tf.maximum(self.center + self.radius * sample, low), high)
-        return tf.cast(tf.reshape(action, [-1, *self._spec.shape]), self._spec.dtype)
+            scaled = self.center + self.radius * _part(sample, 0, count)
+            flat[False] = tf.minimum(tf.maximum(scaled, low), high)
+        if len(self.choices):
+            flat[True] = _part(sample, count, self.size) + self._discrete.low.astype("f4")
+        actions, starts = [], dict.fromkeys(flat, 0)
+        for leaf in tf.nest.flatten(self._spec):
+            start = starts[kind := leaf.dtype.is_integer]
+            starts[kind] += leaf.shape.num_elements()
+            action = tf.reshape(_part(flat[kind], start, starts[kind]), [-1, *leaf.shape])
+            actions.append(tf.cast(action, leaf.dtype))
+        return tf.nest.pack_sequence_as(self._spec, actions)
+
+    def check_mask(self, mask: Tensor) -> None:
+        firsts = np.cumsum(self.choices) - self.choices
+        if not (possible := np.logical_or.reduceat(np.asarray(mask), firsts, axis=1)).all():
+            row = np.argwhere(~possible)[0, 0]
+            raise ConfigError(f"The action mask of observation {row} allows no valid action.")
+
+
+def _part(rows: Tensor, start: int, stop: int) -> Tensor:
+    return rows if stop - start == rows.shape[-1] else rows[:, start:stop]

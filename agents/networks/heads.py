@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from ...base.errors import ConfigError
 from ...base.settings import Positive, Settings, configurable
-from ..maths.distributions import IMPOSSIBLE, Categorical, Gaussian, SquashedGaussian
-from ..types import Density, Head, Tensor
+from ..maths.distributions import IMPOSSIBLE, Categorical, Gaussian, Mixed, SquashedGaussian
+from ..types import Density, Head, Nest, Tensor
 from .actions import ActionDecoder
-from .layers import BuiltLayer, Initializer, dense
+from .layers import BuiltLayer, Composite, Initializer, dense
+from .symmetry import Group
 
 OFF_POLICY_GAIN = 3**-0.5  # With "fan_in", the variance of PyTorch's default.
 
@@ -33,7 +34,7 @@ class PolicyHead(Settings):
     initializer: Initializer = "orthogonal"
     gain: Positive = 0.01
 
-    def make(self, features: int, actions: ActionDecoder) -> Head[Density]:
+    def make(self, features: int, actions: ActionDecoder, group: Group) -> Head[Density]:
         if actions.is_discrete:
             return CategoricalHead(features, actions.choices, self)
         if self.squash_mean and np.abs(actions.start).max() >= 2:
@@ -41,24 +42,28 @@ class PolicyHead(Settings):
                 "PolicyHead.squash_mean keeps an action with an open bound within ±1, which is "
                 "outside this env's action space. Set it to False."
             )
-        return GaussianHead(features, actions.start, self)
+        continuous = GaussianHead(features, actions.start, self, group)
+        if not len(actions.choices):
+            return continuous
+        return MixedHead(continuous, CategoricalHead(features, actions.choices, self))
 
 
 class GaussianHead(BuiltLayer):
     """Its log-std is a free vector, the same in every state."""
 
-    def __init__(self, features: int, start: np.ndarray, settings: PolicyHead):
+    def __init__(self, features: int, start: np.ndarray, settings: PolicyHead, group: Group):
         super().__init__(dense(len(start), settings.initializer, settings.gain), features)
-        self._squash_mean = settings.squash_mean
+        self._squash_mean, self._group = settings.squash_mean, group
         if not settings.squash_mean:
-            self.weights[-1].assign(start)
+            self.weights[-1].assign(start / math.sqrt(group.size))
         self.log_std = tf.Variable(tf.fill([len(start)], settings.initial_log_std), name="log_std")
         self._names = (*self._names, "log_std")
         self.weights = self.trainable = (*self.weights, self.log_std)
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Gaussian:
-        mean = tf.tanh(self.apply(features)) if self._squash_mean else self.apply(features)
-        return Gaussian(mean, self.log_std + tf.zeros_like(mean))
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Gaussian:
+        mean = self._group.action(self.apply(features))
+        log_std = self._group.spread(self._group.repeated(self.log_std[None]))
+        return Gaussian(tf.tanh(mean) if self._squash_mean else mean, log_std + tf.zeros_like(mean))
 
 
 class CategoricalHead(BuiltLayer):
@@ -66,39 +71,52 @@ class CategoricalHead(BuiltLayer):
         self._exists = np.arange(choices.max()) < choices[:, None]
         super().__init__(dense(self._exists.size, settings.initializer, settings.gain), features)
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Categorical:
-        """The mask is True for the valid options, as [batch, size, options]."""
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Categorical:
         logits = tf.reshape(self.apply(features), [-1, *self._exists.shape])
-        valid = self._exists if action_mask is None else action_mask & self._exists
-        return Categorical(tf.nn.log_softmax(logits + IMPOSSIBLE * tf.cast(~valid, tf.float32)))
+        valid = tf.constant(self._exists, tf.float32)
+        if tf.is_tensor(action_mask):
+            places = np.cumsum(self._exists).reshape(self._exists.shape) - 1
+            valid *= tf.gather(tf.cast(action_mask, tf.float32), places, axis=1)
+        return Categorical(tf.nn.log_softmax(logits + IMPOSSIBLE * (1 - valid)))
+
+
+class MixedHead(Composite):
+    def __init__(self, continuous: GaussianHead, discrete: CategoricalHead):
+        super().__init__({"continuous": continuous, "discrete": discrete})
+        self._continuous, self._discrete = continuous, discrete
+
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Mixed:
+        return Mixed(self._continuous(features), self._discrete(features, action_mask))
 
 
 class DeterministicHead(BuiltLayer):
     """Its distribution is only for exploring: fixed noise around an action in [-1, 1]."""
 
-    def __init__(self, features: int, size: int, noise: float):
+    def __init__(self, features: int, size: int, noise: float, group: Group):
         super().__init__(dense(size, "fan_in", OFF_POLICY_GAIN), features)
-        self._log_std = math.log(noise)
+        self._log_std, self._group = math.log(noise), group
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Gaussian:
-        return Gaussian(tf.tanh(self.apply(features)), self._log_std)
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Gaussian:
+        return Gaussian(tf.tanh(self._group.action(self.apply(features))), self._log_std)
 
 
 class SquashedHead(BuiltLayer):
-    def __init__(self, features: int, size: int, mean_clip: float | None):
+    def __init__(self, features: int, size: int, mean_clip: float | None, group: Group):
         super().__init__(dense(2 * size, "fan_in", OFF_POLICY_GAIN), features)
-        self._mean_clip = mean_clip
+        self._mean_clip, self._group = mean_clip, group
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> SquashedGaussian:
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> SquashedGaussian:
         mean, log_std = tf.split(self.apply(features), 2, axis=-1)
+        mean, log_std = self._group.action(mean), self._group.spread(log_std)
         if self._mean_clip:
             mean = tf.clip_by_value(mean, -self._mean_clip, self._mean_clip)
         return SquashedGaussian(mean, tf.clip_by_value(log_std, -20.0, 2.0))
 
 
 class ValueHead(BuiltLayer):
-    def __init__(self, features: int, initializer: Initializer, gain: float = 1.0):
+    def __init__(self, features: int, group: Group, initializer: Initializer, gain: float = 1.0):
         super().__init__(dense(1, initializer, gain), features)
+        self._group = group
 
-    def __call__(self, features: Tensor, action_mask: Tensor | None = None) -> Tensor:
-        return self.apply(features)[:, 0]
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Tensor:
+        return self._group.value(self.apply(features))[:, 0]

@@ -1,66 +1,166 @@
-"""From an observation to a network's input: flattened, scaled and normalized."""
+"""From an observation to a network's inputs: images as they are, and one vector of all else."""
 
-import functools
 import logging
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
+from ...base import roles
 from ...base.errors import ShapeError
 from ..maths.moments import Moments
-from ..types import Nest, Spec, Tensor
+from ..types import Frames, Inputs, Nest, Spec, Tensor
 from .actions import Bounds
 from .normalizers import Normalizer
 
 _log = logging.getLogger(__name__)
 
 
-def _is_category(spec: Spec) -> bool:
-    return spec.shape.rank == 0 and spec.dtype in (tf.int32, tf.int64) and hasattr(spec, "minimum")
+class Leaf(NamedTuple):
+    """One array of an observation."""
 
+    number: int  # Its place in `tf.nest.flatten`.
+    path: tuple[str | int, ...]
+    spec: Spec
 
-def flat_size(spec: Spec) -> int:
-    """A category takes one column for each of its values."""
-    return sum(
-        int(leaf.maximum - leaf.minimum + 1) if _is_category(leaf) else leaf.shape.num_elements()
-        for leaf in tf.nest.flatten(spec)
-    )
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
+    @property
+    def is_mask(self) -> bool:
+        return self.spec.name == roles.MASK_SPEC
 
-class ObservationEncoder(tf.Module):
-    """Joins the parts of an observation into a vector, in the order of their sorted keys."""
+    @property
+    def is_category(self) -> bool:
+        spec = self.spec
+        is_one = spec.shape.rank == 0 and spec.dtype in (tf.int32, tf.int64)
+        return (is_one and hasattr(spec, "minimum")) or spec.name == roles.CATEGORIES_SPEC
 
-    def __init__(self, spec: Spec, scale_ranges: bool, clip: float | None):
-        """With no `clip`, it does not normalize."""
-        super().__init__()
-        self._leaves = functools.partial(_leaves, spec)
-        self._specs = tuple(tf.nest.flatten(spec))
-        self._scale_ranges, self._normalizes = scale_ranges, clip is not None
-        self.size = flat_size(spec)
-        self.normalizer = Normalizer([self.size], clip)
-        bounds = [
-            Bounds(tf.TensorSpec([flat_size(leaf)]) if _is_category(leaf) else leaf)
-            for leaf in self._specs
+    @property
+    def is_image(self) -> bool:
+        shape = self.spec.shape
+        is_grid = shape.rank in (3, 4) or (shape.rank == 2 and min(shape) >= 3)
+        return is_grid and not self.is_category
+
+    @property
+    def width(self) -> int:
+        """Its columns in a vector. A category takes one for each of its values."""
+        return len(self._codes()[0]) if self.is_category else self.spec.shape.num_elements()
+
+    def _codes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Returns the entry and the value that each one-hot column stands for."""
+        bounds = Bounds(self.spec)
+        ranges = [
+            np.arange(low, high + 1) for low, high in zip(bounds.low, bounds.high, strict=True)
         ]
-        self._center = np.concatenate([each.center for each in bounds])
-        self._radius = np.concatenate([each.radius for each in bounds])
-        if scale_ranges and not all(Bounds(leaf).closed.all() for leaf in self._specs):
+        entries = np.repeat(np.arange(len(ranges)), [len(each) for each in ranges])
+        return entries, np.concatenate(ranges).astype(self.spec.dtype.name)
+
+    def columns(self, values: Tensor) -> Tensor:
+        """Returns [rows, `width`]."""
+        values = tf.reshape(values, [-1, self.spec.shape.num_elements()])
+        if not self.is_category:
+            return tf.cast(values, tf.float32)
+        entries, codes = self._codes()
+        values = tf.gather(values, entries, axis=1) if entries.any() else values
+        return tf.cast(tf.cast(values, self.spec.dtype) == codes, tf.float32)
+
+
+def leaves_of(spec: Spec, path: tuple[str | int, ...] = ()) -> list[Leaf]:
+    return [Leaf(number, *found) for number, found in enumerate(_walk(spec, path))]
+
+
+def _walk(spec: Spec, path: tuple[str | int, ...]) -> Iterator[tuple[tuple[str | int, ...], Spec]]:
+    if isinstance(spec, Mapping | tuple | list):
+        for key in sorted(spec) if isinstance(spec, Mapping) else range(len(spec)):
+            yield from _walk(spec[key], (*path, key))
+    else:
+        yield path, spec
+
+
+class ObservationEncoder:
+    """Joins the leaves of an observation into a vector, in the order of their sorted keys."""
+
+    def __init__(
+        self,
+        spec: Spec,
+        scale_ranges: bool,
+        clip: float | None,
+        frames: int = 1,
+        keeps_images: bool = False,
+        joins_mask: bool = False,
+    ):
+        """With no `clip`, it does not normalize. `frames` is how many steps are stacked."""
+        self.leaves, self.frames = leaves_of(spec), frames
+        self.mask = next((leaf for leaf in self.leaves if leaf.is_mask), None)
+        self.images = [leaf for leaf in self.leaves if keeps_images and leaf.is_image]
+        apart = {leaf.number for leaf in self.images}
+        apart |= {self.mask.number} if self.mask and not joins_mask else set()
+        self.joined = [leaf for leaf in self.leaves if leaf.number not in apart]
+        edges = np.cumsum([0, *(leaf.width for leaf in self.joined)])
+        self.columns = {
+            leaf.number: np.arange(*edges[at : at + 2]) for at, leaf in enumerate(self.joined)
+        }
+        self.size = int(edges[-1])
+        self._scale_ranges, self._normalizes = scale_ranges, clip is not None and self.size > 0
+        self.normalizer = Normalizer([self.size], clip)
+        self._bounds = Bounds(
+            *(
+                tf.TensorSpec([leaf.width]) if leaf.is_category else leaf.spec
+                for leaf in self.joined
+            )
+        )
+        if scale_ranges and not all(Bounds(leaf.spec).closed.all() for leaf in self.joined):
             _log.info("Not scaling the infinite range of the observations.")
 
     def __call__(self, observation: Nest) -> Tensor:
-        return self.normalize(self.flatten(observation))
+        """Returns the vector of each observation by itself, as [rows, `size`]."""
+        return self.normalize(self.flatten(self.read(observation)))
 
-    def flatten(self, observation: Nest) -> Tensor:
-        """Returns the raw values as [batch, size], with all leading axes merged into one."""
-        columns = []
-        for value, spec in self._leaves(observation):
-            if _is_category(spec):
-                categories = np.arange(spec.minimum, spec.maximum + 1, dtype=spec.minimum.dtype)
-                columns.append(tf.cast(tf.reshape(value, [-1, 1]) == categories, tf.float32))
-            else:
-                columns.append(tf.reshape(tf.cast(value, tf.float32), [-1, flat_size(spec)]))
-        return tf.concat(columns, -1)
+    def read(self, observation: Nest, leaves: Sequence[Leaf] | None = None) -> Frames:
+        """Returns the raw leaves as [rows, 1, ...], with all leading axes merged into one."""
+        return {
+            leaf.number: tf.reshape(_checked(leaf, observation), [-1, 1, *leaf.spec.shape])
+            for leaf in (self.leaves if leaves is None else leaves)
+        }
+
+    def encode(self, frames: Frames) -> Inputs:
+        """A leaf that is missing counts as zeros, as no network that is called may read it."""
+        rows = tf.shape(next(iter(frames.values())))[0]
+        vector = self.normalize(self.flatten(frames))
+        if self.frames > 1:
+            vector = tf.reshape(vector, [-1 if self.size else rows, self.frames * self.size])
+        images = {leaf.number: frames[leaf.number] for leaf in self.images if leaf.number in frames}
+        mask = frames[self.mask.number][:, -1] if self.mask else ()
+        return Inputs(vector, images, mask)
+
+    def flatten(self, frames: Frames) -> Tensor:
+        """Returns the raw values of the vector, with one row for each frame."""
+        depth = max(each.shape[1] for each in frames.values())
+        rows = tf.shape(next(iter(frames.values())))[0] * depth
+        columns = [
+            leaf.columns(frames[leaf.number])
+            if leaf.number in frames
+            else tf.zeros([rows, leaf.width])
+            for leaf in self.joined
+        ]
+        return tf.concat(columns, -1) if columns else tf.zeros([rows, 0])
+
+    def unflatten(self, flat: np.ndarray) -> list[np.ndarray]:
+        """Undoes `flatten`, and keeps the leading axes."""
+        leaves = []
+        for leaf in self.joined:
+            values = flat[..., self.columns[leaf.number]]
+            if leaf.is_category:  # A value outside its space has a code of zeros.
+                values = leaf.spec.minimum + np.where(values.any(-1), values.argmax(-1), -1)
+            elif not leaf.spec.dtype.is_floating:
+                values = np.rint(values)
+            shape = *flat.shape[:-1], *leaf.spec.shape
+            leaves.append(values.astype(leaf.spec.dtype.name).reshape(shape))
+        return leaves
 
     def normalize(self, flat: Tensor) -> Tensor:
         return self.normalizer.normalize(self._scale(flat))
@@ -72,43 +172,49 @@ class ObservationEncoder(tf.Module):
             self.normalizer.absorb(Moments.of(values, mask, over_replicas))
 
     def _scale(self, flat: Tensor) -> Tensor:
-        return (flat - self._center) / self._radius if self._scale_ranges else flat
-
-    def typical_observations(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
-        """Draws the leaves of observations from the running statistics."""
-        flat = self.unscale(
-            np.asarray(self.normalizer.denormalize(random.normal(size=(count, self.size))))
-        )
-        columns = np.split(flat, np.cumsum([flat_size(leaf) for leaf in self._specs])[:-1], axis=1)
-        return [
-            random.integers(leaf.minimum, leaf.maximum + 1, count)
-            if _is_category(leaf)
-            else values.reshape(count, *leaf.shape)
-            for leaf, values in zip(self._specs, columns, strict=True)
-        ]
+        return (flat - self._bounds.center) / self._bounds.radius if self._scale_ranges else flat
 
     def unscale(self, scaled: np.ndarray) -> np.ndarray:
-        return scaled * self._radius + self._center if self._scale_ranges else scaled
+        return scaled * self._bounds.radius + self._bounds.center if self._scale_ranges else scaled
+
+    def typical_observations(self, count: int, random: np.random.Generator) -> list[np.ndarray]:
+        """Draws the leaves of observations: from the running statistics, where there are any."""
+        normal = random.normal(size=(count, self.size))
+        flat = self.unscale(np.asarray(self.normalizer.denormalize(normal)))
+
+        def draw(leaf: Leaf) -> np.ndarray:
+            bounds = Bounds(leaf.spec)
+            size = count, len(bounds.low)
+            if leaf.is_category:
+                return random.integers(bounds.low, bounds.high + 1, size)
+            if leaf.is_mask:
+                return np.ones(size)
+            if leaf.number in self.columns:
+                return flat[:, self.columns[leaf.number]]
+            return bounds.center + bounds.radius * random.uniform(-1, 1, size)
+
+        return [draw(leaf).reshape(count, *leaf.spec.shape) for leaf in self.leaves]
 
 
-def _leaves(spec: Spec, value: Nest, name: str = "observation") -> Iterator[tuple[Tensor, Spec]]:
-    if isinstance(spec, Mapping | tuple | list):
-        for key in sorted(spec) if isinstance(spec, Mapping) else range(len(spec)):
-            try:
-                part = value[key]
-            except (KeyError, IndexError, TypeError):
-                raise ShapeError(f"The policy needs {name}[{key!r}], which is missing.") from None
-            yield from _leaves(spec[key], part, f"{name}[{key!r}]")
-        return
-    shape = list(value.shape) if tf.is_tensor(value) else list(np.shape(value))
+def _checked(leaf: Leaf, value: Nest) -> Tensor:
+    for depth, key in enumerate(leaf.path, 1):
+        try:
+            value = value[key]
+        except (KeyError, IndexError, TypeError):
+            name = leaf._replace(path=leaf.path[:depth]).name
+            raise ShapeError(f"The policy needs {name}, which is missing.") from None
+    shape, spec = list(value.shape) if tf.is_tensor(value) else list(np.shape(value)), leaf.spec
     fits = any(
         tf.TensorShape(shape[len(shape) - len(each) :]).is_compatible_with(each)
-        for each in (list(spec.shape), [spec.shape.num_elements()])
+        for each in (list(spec.shape), [math.prod(spec.shape)])
         if len(shape) >= len(each)
     )
     if not fits and (spec.shape.num_elements() > 1 or len(shape) > 1):
         raise ShapeError(
-            f"The policy takes a batch of {name}s of shape {tuple(spec.shape)}, "
+            f"The policy takes a batch of {leaf.name}s of shape {tuple(spec.shape)}, "
             f"and was given the shape {tuple(shape)}."
         )
-    yield value, spec
+    if leaf.is_mask:
+        return tf.cast(value, tf.bool)
+    value = tf.convert_to_tensor(value)
+    return value if value.dtype == spec.dtype else tf.cast(value, tf.float32)

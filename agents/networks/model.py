@@ -3,53 +3,48 @@
 from collections.abc import Sequence
 from typing import Generic
 
-import tensorflow as tf
-
 from ..maths.targets import polyak_average
-from ..types import Body, Head, Nest, Output, State, Tensor, Weighted
+from ..types import Body, Head, Inputs, Nest, Output, Tensor, Weighted
+from .layers import Composite
+from .symmetry import Group
 
 
-class Model(tf.Module, Generic[Output]):
-    def __init__(self, body: Body, head: Head[Output]):
-        super().__init__()
-        self.body, self.head = body, head
-        self.weights = (*body.weights, *head.weights)
-        self.trainable = (*body.trainable, *head.trainable)
+class Model(Composite, Generic[Output]):
+    def __init__(self, body: Body, head: Head[Output], group: Group, owns_body: bool = True):
+        super().__init__({"body": body, "head": head} if owns_body else {"head": head})
+        self.body, self.head, self._group = body, head, group
+        self.memory_size = body.memory_size * group.size if owns_body else 0
 
-    def __call__(self, inputs: Nest, action_mask: Tensor | None = None) -> Output:
-        return self.head(self.features(inputs), action_mask)
+    def __call__(self, inputs: Inputs | Tensor, length: int = 1, training: bool = False) -> Output:
+        """Its rows are sequences of `length` steps, one after another."""
+        inputs = Inputs.of(inputs)
+        return self.head(self.features(inputs, length, training)[0], inputs.action_mask)
 
-    def features(self, inputs: Nest) -> Tensor:
-        """Takes rows of [batch, ...], each as a sequence of one step."""
-        steps = tf.nest.map_structure(lambda leaf: tf.expand_dims(leaf, 1), inputs)
-        is_first = tf.ones(tf.shape(tf.nest.flatten(steps)[0])[:2], tf.bool)
-        features, _ = self.body(steps, (), is_first, training=False)
-        return tf.squeeze(features, 1)
+    def features(
+        self, inputs: Inputs, length: int = 1, training: bool = False
+    ) -> tuple[Tensor, Nest]:
+        """Returns what the head takes, and the memory after each row."""
+        features, memory = self.body(self._group.inputs(inputs), length, training)
+        return features, self._group.memory(memory) if self.body.memory_size else ()
 
     @property
     def width(self) -> int:
         """About how many activations one row has."""
         return sum(each.shape[-1] for each in self.weights if each.shape.rank > 1)
 
-    def state(self) -> State:
-        return {"body": self.body, "head": self.head}
 
-
-class Critics(tf.Module):
+class Critics(Composite):
     """Q functions of the encoded observation and the sample."""
 
     def __init__(self, members: Sequence[Model[Tensor]]):
-        super().__init__()
+        super().__init__({str(index): member for index, member in enumerate(members)})
         self.members = tuple(members)
-        self.weights = tuple(each for member in members for each in member.weights)
-        self.trainable = tuple(each for member in members for each in member.trainable)
 
-    def __call__(self, inputs: Tensor, sample: Tensor) -> list[Tensor]:
-        both = tf.concat([inputs, sample], -1)
-        return [member(both) for member in self.members]
-
-    def state(self) -> State:
-        return {str(index): member for index, member in enumerate(self.members)}
+    def __call__(
+        self, inputs: Inputs | Tensor, sample: Tensor, training: bool = False
+    ) -> list[Tensor]:
+        both = Inputs.of(inputs)._replace(action=sample)
+        return [member(both, training=training) for member in self.members]
 
 
 def follow(target: Weighted, source: Weighted, rate: float) -> None:

@@ -39,22 +39,25 @@ class Epochs:
     optimizer: Optimizer
     random: RandomStream
     replicas: Replicas
+    xla: bool = True  # For the gradients.
 
     def run(
         self,
         batch: Batch,
         loss: Callable[[Batch], Loss],
         on_kl: Callable[[Tensor], None] | None = None,
+        length: int = 1,
     ) -> Metrics:
         """Takes all the gradient steps, and returns their metrics as [epochs, minibatches].
 
         After each step, `on_kl` gets the KL from the policy at these rows' previous pass.
+        The rows are sequences of `length` steps.
         """
         size = batch.mask.shape[0]
-        parts = -(-size // (self.minibatch_size or size))
-        order = (
-            minibatches.shuffled_rows(size, parts, self.count, self.random) if parts > 1 else None
-        )
+        parts = min(-(-size // (self.minibatch_size or size)), size // length)
+        order = None
+        if parts > 1:
+            order = minibatches.shuffled_rows(size, parts, self.count, self.random, length)
 
         def compute(index: Tensor, previous: Nest) -> tuple[_Step, Nest]:
             # Not order[index], which XLA would compile anew for each index that is passed in.
@@ -82,9 +85,8 @@ class Epochs:
 
         def together(index: Tensor, previous: Nest) -> tuple[Metrics, Nest]:
             """XLA cannot compile the all-reduce, so it gets the two parts around it."""
-            step, weighted, previous = compiled(lambda *given: _weighted(*compute(*given)))(
-                index, previous
-            )
+            first_part = compiled(lambda *given: _weighted(*compute(*given)), self.xla)
+            step, weighted, previous = first_part(index, previous)
             total = self.replicas.sum(weighted)
             return compiled(lambda total: apply(_mean(total, like=step)))(total), previous
 

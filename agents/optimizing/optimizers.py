@@ -10,7 +10,10 @@ import tensorflow as tf
 
 from ...base.errors import ConfigError
 from ...base.settings import configurable
-from ..types import State, Tensor
+from ..graphs import compiled
+from ..networks.layers import convolves
+from ..state import trainable_variables
+from ..types import State, Tensor, Weighted
 
 _log = logging.getLogger(__name__)
 
@@ -72,29 +75,39 @@ def _check(optimizer: keras.Optimizer, **values: object) -> None:
 
 
 class Optimizer:
-    """A Keras optimizer bound to its variables."""
+    """A Keras optimizer bound to networks, whose regularizers and constraints it honours."""
 
     def __init__(
         self,
         make: Callable[[], object],
-        variables: Mapping[str, tf.Variable],
+        networks: Mapping[str, Weighted],
         max_gradient_norm: float | None = None,
+        others: Mapping[str, tf.Variable] | None = None,
     ):
+        variables = trainable_variables(**networks) | dict(others or {})
         self._names, self.variables = list(variables), list(variables.values())
+        self._layers = [layer for each in networks.values() for layer in each.keras_layers()]
         self._max_gradient_norm = max_gradient_norm
         self._keras = _with_a_plain_rate(make())
         self._keras.build(self.variables)
         self.learning_rate = self._keras.learning_rate.value
+        # XLA is slow at convolutions, so their update runs without it. This part gains from it.
+        self.apply = compiled(self._apply) if convolves(*networks.values()) else self._apply
 
     def gradients(self, tape: tf.GradientTape, loss: Tensor) -> list[Tensor]:
+        with tape:
+            loss += sum(penalty for layer in self._layers for penalty in layer.losses)
         return tape.gradient(loss, self.variables, unconnected_gradients="zero")
 
-    def apply(self, gradients: Sequence[Tensor]) -> Tensor:
+    def _apply(self, gradients: Sequence[Tensor]) -> Tensor:
         """Takes a step, and returns the gradients' norm before clipping."""
         norm = tf.linalg.global_norm(gradients)
         if self._max_gradient_norm is not None:
             gradients, _ = tf.clip_by_global_norm(gradients, self._max_gradient_norm, norm)
         self._keras.apply(gradients, self.variables)
+        for weight in (each for layer in self._layers for each in layer.trainable_weights):
+            if weight.constraint:
+                weight.assign(weight.constraint(weight))
         return norm
 
     def state(self) -> State:

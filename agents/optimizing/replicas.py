@@ -12,6 +12,10 @@ class Replicas:
 
     count = 1
     index = 0
+    splits_batches = False  # Whether numbers of envs and of rows are totals over the replicas.
+
+    def share(self, total: int) -> int:
+        return -(-total // self.count) if self.splits_batches else total
 
     def sum(self, tensor: Tensor) -> Tensor:
         """Every replica must make the same calls, in the same order."""

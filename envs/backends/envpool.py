@@ -38,8 +38,10 @@ class EnvPoolBackend:
         return env
 
     def make(self, env: Env, size: int, threads: int = 1) -> EnvBatch:
-        if env.wrappers:
-            raise ConfigError("EnvPool cannot take Env.wrappers. Use the task's Gymnasium id.")
+        if env.wrappers or env.action_mask:
+            raise ConfigError(
+                "EnvPool cannot take Env.wrappers or Env.action_mask. Use the task's Gymnasium id."
+            )
         return EnvPoolBatch(env, size, threads)
 
 
@@ -84,7 +86,7 @@ class EnvPoolBatch(EnvBatch):
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         assert self._pool is not None
-        actions = spaces.to_action(self.task.action_space, actions)
+        actions = spaces.to_batched_action(self.task.action_space, actions)
         observation, reward, terminated, truncated, info = self._pool.step(actions)
         if envs := [env for env in restart if not self._ended[env]]:
             self._ended[envs] = True

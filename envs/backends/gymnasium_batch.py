@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 
 from ...base.startup import native_output_silenced
-from .. import spaces
+from .. import spaces, symmetry
 from ..batch import (
     FIRST,
     LAST,
@@ -21,20 +21,15 @@ from ..batch import (
     Steps,
     Task,
 )
+from ..env import Env
 from ..wrappers import time_limit
-from . import results
+from . import masks, results
 from .goals import GoalFunctions
 from .shared_world import SharedWorldCheck
 
 
 class GymnasiumBatch(EnvBatch):
-    def __init__(
-        self,
-        make: Callable[[], gymnasium.Env],
-        size: int,
-        info_keys: Sequence[str],
-        required_keys: Sequence[str] = (),
-    ):
+    def __init__(self, make: Callable[[], gymnasium.Env], size: int, settings: Env):
         self.size = size
         self._world_check: SharedWorldCheck | None = SharedWorldCheck()
         self.envs: list[gymnasium.Env] = []
@@ -42,16 +37,22 @@ class GymnasiumBatch(EnvBatch):
             for _ in range(size):
                 self.envs.append(env := make())
                 opened.callback(env.close)
+            self._masks = masks.MaskReader(env) if settings.action_mask else None
+            declares = env.has_wrapper_attr("symmetries")
             self.task = Task(
-                env.observation_space,
+                (self._masks or env).observation_space,
                 env.action_space,
                 time_limit(env),
                 has_goals=env.has_wrapper_attr("compute_reward"),
                 frames_per_second=env.metadata.get("render_fps") or 30,
+                symmetries=symmetry.declared(
+                    env.get_wrapper_attr("symmetries") if declares else ()
+                ),
             )
             self._opened = opened.pop_all()
         self._observations = results.ObservationWriter(self.task)
-        self._infos = results.InfoReader(info_keys, required_keys)
+        self._infos = results.InfoReader(settings.info_keys, settings.log_info)
+        self._may_hint = not settings.action_mask
         self._ended = [False] * size
         self._seeds = [0] * size  # The latest that each env was given.
         self._seed_every_episode = False
@@ -68,10 +69,10 @@ class GymnasiumBatch(EnvBatch):
         return steps
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
-        steps, actions = self._blank(), spaces.to_action(self.task.action_space, actions)
+        steps, each = self._blank(), spaces.to_actions(self.task.action_space, actions)
         for index in range(self.size):
             if not self._ended[index] and index not in restart:
-                self._step(index, steps, actions[index])
+                self._step(index, steps, each[index])
             elif self._seed_every_episode:
                 seed = np.random.SeedSequence(self._seeds[index]).generate_state(1)[0]
                 self._start(index, steps, int(seed) >> 1)
@@ -84,12 +85,23 @@ class GymnasiumBatch(EnvBatch):
         for index, (start, actions) in enumerate(episodes):
             try:
                 self._start(index, steps, start)
-                for action in spaces.to_action(self.task.action_space, actions):
+                for action in spaces.to_actions(self.task.action_space, actions):
                     if self._ended[index]:
                         raise ValueError("The episode ended sooner.")
                     self._step(index, steps, action)
             except Exception as error:  # An env that went another way may not take these actions.
                 raise CannotReplay(f"playing env {index} again gave {error!r}") from None
+        return steps
+
+    def play_from(self, observations: np.ndarray, actions: np.ndarray) -> Steps | None:
+        if not self.envs[0].has_wrapper_attr("set_observation"):
+            return None
+        steps, space = self._blank(), self.task.observation_space
+        for index, action in enumerate(spaces.to_actions(self.task.action_space, actions)):
+            results.reset(env := self.envs[index], 0)
+            (observation,) = spaces.unflattened(space, observations[index : index + 1])
+            env.get_wrapper_attr("set_observation")(observation)
+            self._step(index, steps, action)
         return steps
 
     def _blank(self) -> Steps:
@@ -103,14 +115,18 @@ class GymnasiumBatch(EnvBatch):
             if start:
                 bits.state = start  # type: ignore[assignment]
             steps.starts[index] = dict(bits.state)
-        self._write(index, steps.rows, FIRST, 0.0, 1.0, results.reset(env, seed))
+        observation, info = results.reset(env, seed)
+        if self._may_hint:
+            self._may_hint = False
+            masks.hint_at_unused_mask(env, observation, info)
+        self._write(index, steps.rows, FIRST, 0.0, 1.0, observation, info)
 
-    def _step(self, index: int, steps: Steps, action: np.ndarray) -> None:
+    def _step(self, index: int, steps: Steps, action: spaces.Observation) -> None:
         observation, reward, terminated, truncated, info = results.step(self.envs[index], action)
         if terminated or truncated:
             steps.infos[index] = self._infos.numbers(info)
         kind = LAST if terminated or truncated else MID
-        self._write(index, steps.rows, kind, reward, float(not terminated), observation)
+        self._write(index, steps.rows, kind, reward, float(not terminated), observation, info)
 
     def _write(
         self,
@@ -120,8 +136,11 @@ class GymnasiumBatch(EnvBatch):
         reward: float,
         discount: float,
         observation: spaces.Observation,
+        info: object,
     ) -> None:
         """At once, as the next env may reuse the observation's memory."""
+        if self._masks:
+            observation = self._masks.add_mask(self.envs[index], observation, info, kind == LAST)
         rows[index] = (kind, reward, discount, *self._observations.leaves(observation))
         self._ended[index] = kind == LAST
 

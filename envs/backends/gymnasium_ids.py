@@ -8,7 +8,7 @@ from types import ModuleType
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, find_highest_version, parse_env_id
 
-from ...base.errors import ConfigError, install_command, suggestion
+from ...base.errors import ConfigError, install_command, missing_extra, suggestion
 from ...base.startup import native_output_silenced
 from ..bullet.robots import ROBOTS
 
@@ -20,6 +20,10 @@ def find_spec(env_id: str) -> EnvSpec:
     module, _, name = env_id.rpartition(":")
     if module:
         import_module(module)
+    if name.startswith("MinAtar/") and not registered(name):
+        if not importlib.util.find_spec("minatar"):
+            raise missing_extra(name, "pixels")
+        import_module("minatar.gym").register_envs()  # Importing it does not.
     absent = {}
     for package, extra in () if module else BULLET_PACKAGES.items():
         if not importlib.util.find_spec(package):

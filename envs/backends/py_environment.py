@@ -32,8 +32,8 @@ class PyEnvironmentAdapter(gymnasium.Env):
                 self._environment.seed(seed)
         return self._environment.reset().observation, {}
 
-    def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict]:
-        step = self._environment.step(np.asarray(action, self._environment.action_spec().dtype))
+    def step(self, action: Observation) -> tuple[Observation, float, bool, bool, dict]:
+        step = self._environment.step(_as_specified(action, self._environment.action_spec()))
         last, final = bool(step.is_last()), bool(step.discount == 0)
         try:
             info = self._environment.get_info() or {}
@@ -46,6 +46,14 @@ class PyEnvironmentAdapter(gymnasium.Env):
 
     def close(self) -> None:
         self._environment.close()
+
+
+def _as_specified(action: Observation, spec: "NestedArraySpec") -> Observation:
+    if isinstance(spec, Mapping):
+        return {key: _as_specified(action[key], part) for key, part in spec.items()}
+    if isinstance(spec, tuple | list):
+        return tuple(map(_as_specified, action, spec))
+    return np.asarray(action, spec.dtype)
 
 
 def _space(spec: "NestedArraySpec", is_action: bool) -> spaces.Space:

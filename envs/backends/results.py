@@ -19,7 +19,7 @@ from ..spaces import Observation
 _log = logging.getLogger(__name__)
 
 
-def reset(env: gymnasium.Env, seed: int | None) -> Observation:
+def reset(env: gymnasium.Env, seed: int | None) -> tuple[Observation, object]:
     try:
         result = env.reset(seed=seed)
     except (TypeError, ValueError):  # A wrapper may be the first to trip over the env.
@@ -28,14 +28,14 @@ def reset(env: gymnasium.Env, seed: int | None) -> Observation:
         except TypeError as error:
             _refuse(f"reset() does not take seed and options ({error})")
         with contextlib.suppress(TypeError, ValueError):
-            _first_observation(env.unwrapped.reset(seed=seed))
+            _two_values(env.unwrapped.reset(seed=seed))
         raise
-    return _first_observation(result)
+    return _two_values(result)
 
 
-def _first_observation(result: object) -> Observation:
+def _two_values(result: object) -> tuple[Observation, object]:
     if isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping | None):
-        return result[0]
+        return result
     _refuse("reset() did not return (observation, info)")
 
 

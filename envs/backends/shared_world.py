@@ -47,7 +47,7 @@ class SharedWorldCheck:
         def play(disturbed: bool) -> bytes:
             (actions := copy.deepcopy(env.action_space)).seed(0)
             results.reset(neighbour, 1)
-            seen = [pickle.dumps(results.reset(env, 0))]
+            seen = [pickle.dumps(results.reset(env, 0)[0])]
             for action in (actions.sample() for _ in range(_STEPS)):
                 worlds.add(_contents(self._older_clients))
                 if disturbed and any(results.step(neighbour, action)[2:4]):

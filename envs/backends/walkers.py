@@ -3,7 +3,7 @@
 import importlib.util
 import logging
 
-from ...base.errors import missing_extra
+from ...base.errors import ConfigError, missing_extra
 from ..batch import EnvBatch
 from ..bullet.robots import PHYSICS_CLIENT_BYTES, ROBOTS
 from ..env import Env
@@ -33,6 +33,8 @@ class WalkerBackend:
         self.prepare(env)
         from ..bullet.walkers import WalkerBatch
 
+        if env.action_mask:
+            raise ConfigError(f"Env.action_mask needs discrete actions, which {env.name} lacks.")
         if env.log_info:
             _log.warning("Env.log_info drops %s: %s has no info.", list(env.log_info), env.name)
         arguments = ROBOTS[env.name], size, env.max_episode_steps or 1000

@@ -3,6 +3,8 @@
 import dataclasses
 import math
 
+from ..symmetry import Symmetry
+
 PHYSICS_CLIENT_BYTES = 29 << 20  # The memory of one PyBullet world.
 
 
@@ -20,10 +22,24 @@ class Robot:
     # The reference adds up the positions of all parts. Where some lie midway between others, these
     # weights on fewer of them give the same sum, and save reading the rest.
     position_weights: dict[str, float] = dataclasses.field(default_factory=dict)
+    symmetries: tuple[Symmetry, ...] = ()
 
 
 _ANT_FEET = "front_left_foot", "front_right_foot", "left_back_foot", "right_back_foot"
 _ANT_ANKLES = "link0_5", "link0_10", "link0_15", "link0_20"
+# An observation has 8 entries for the body, an angle and a speed for each joint, and the feet.
+_ANT_MIRROR = Symmetry(
+    observations=[
+        *range(8), *range(20, 24), *range(16, 20), *range(12, 16), *range(8, 12), 27, 26, 25, 24,
+    ],
+    # The bearing's sine, the side speed, the roll, and the hips.
+    negated_observations=[1, 4, 6, 8, 9, 12, 13, 16, 17, 20, 21],
+    actions=[6, 7, 4, 5, 2, 3, 0, 1],
+    negated_actions=[0, 2, 4, 6],
+)  # fmt: skip
+_OTHER_LEG = Symmetry(
+    observations=[*range(8), *range(14, 20), *range(8, 14), 21, 20], actions=[3, 4, 5, 0, 1, 2]
+)
 
 ROBOTS = {
     "AntBulletEnv-v0": Robot(
@@ -39,6 +55,7 @@ ROBOTS = {
             **dict.fromkeys(_ANT_ANKLES, 1.5),
             **dict.fromkeys(_ANT_FEET, 1),
         },
+        symmetries=(_ANT_MIRROR,),
     ),
     "HalfCheetahBulletEnv-v0": Robot(
         "half_cheetah.xml",
@@ -59,5 +76,6 @@ ROBOTS = {
         gears={"foot_joint": 30, "foot_left_joint": 30},
         min_height=0.8,
         max_pitch=1.0,
+        symmetries=(_OTHER_LEG,),
     ),
 }

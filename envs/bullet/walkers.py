@@ -41,6 +41,7 @@ class WalkerBatch(EnvBatch):
             spaces.Box(-1, 1, (joints,), np.float32),
             max_episode_steps,
             frames_per_second=1 / STEP_SECONDS,
+            symmetries=robot.symmetries,
         )
         self._forbidden_feet = [robot.feet.index(foot) for foot in robot.must_not_touch]
         self._generators: list[np.random.Generator] = []
@@ -70,6 +71,22 @@ class WalkerBatch(EnvBatch):
                     self._contacts[env] = world.step(torques)
                 self._ages[env], last[env] = len(actions) - 1, actions[-1]
         return self.step(last)
+
+    def play_from(self, observations: np.ndarray, actions: np.ndarray) -> Steps:
+        """The torso's spin is not observed, so it starts at 0."""
+        low, high = self._worlds[0].joint_low, self._worlds[0].joint_high
+        feet_start = 8 + 2 * len(low)
+        for world, seen in zip(self._worlds, observations.astype(float), strict=True):
+            yaw, (ahead, aside, up) = -np.arctan2(seen[1], seen[2]), seen[3:6] / 0.3
+            cos, sin = np.cos(yaw), np.sin(yaw)
+            world.reset(
+                low + (seen[8:feet_start:2] + 1) / 2 * (high - low), 10 * seen[9:feet_start:2]
+            )
+            velocity = cos * ahead - sin * aside, sin * ahead + cos * aside, up
+            world.move_torso(seen[0], (*seen[6:8], yaw), velocity)
+        self._ended, self._ages[:] = np.zeros(self.size, bool), 0
+        self._contacts[:] = observations[:, feet_start:]
+        return self.step(actions)
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         for env in restart:

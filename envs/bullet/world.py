@@ -1,6 +1,7 @@
 """One walker on a floor, in a PyBullet world of its own. All calls into pybullet are here."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -73,13 +74,25 @@ class BulletWorld:
                 pybullet.changeDynamics(self._body, link, mass=mass * mass_scale, **on)
         self._start: int | None = None
 
-    def reset(self, joint_angles: np.ndarray) -> None:
+    def reset(self, joint_angles: np.ndarray, joint_speeds: np.ndarray | float = 0.0) -> None:
         if self._start is not None:
             pybullet.restoreState(self._start, physicsClientId=self.client)
-        for joint, angle in zip(self._motors, joint_angles, strict=True):
-            pybullet.resetJointState(self._body, joint, angle, 0, self.client)
+        for joint, angle, speed in np.broadcast(self._motors, joint_angles, joint_speeds):
+            pybullet.resetJointState(self._body, joint, angle, speed, self.client)
         if self._start is None:
             self._start = pybullet.saveState(self.client)
+
+    def move_torso(self, rise: float, angles: Sequence[float], velocity: Sequence[float]) -> None:
+        """Call it after `reset`. The angles are the roll, the pitch and the yaw."""
+        body, on = self._body, {"physicsClientId": self.client}
+        if self._torso == -1:
+            x, y, z = pybullet.getBasePositionAndOrientation(body, **on)[0]
+            orientation = pybullet.getQuaternionFromEuler(angles)
+            pybullet.resetBasePositionAndOrientation(body, (x, y, z + rise), orientation, **on)
+            pybullet.resetBaseVelocity(body, velocity, (0, 0, 0), **on)
+        else:  # A planar robot's first joints slide forwards, slide upwards, and pitch.
+            for joint, state in enumerate([(0, velocity[0]), (rise, velocity[2]), (angles[1], 0)]):
+                pybullet.resetJointState(body, joint, *state, **on)
 
     def step(self, torques: list[float]) -> list[bool]:
         """Advances the world, and returns which feet touch the floor."""

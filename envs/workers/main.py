@@ -32,7 +32,11 @@ class Server:
     _batch: EnvBatch
 
     def make(self, packed: PackedEnv, size: int) -> Task:
-        self._batch = make_batch(packed.unpack(), size)
+        env = packed.unpack()
+        if tensorflow := sys.modules.get("tensorflow"):  # The env's module has loaded it.
+            with contextlib.suppress(RuntimeError):  # And has run an op already.
+                tensorflow.config.set_visible_devices([], "GPU")
+        self._batch = make_batch(env, size)
         return self._batch.task
 
     def reset(self, seeds: list[int], seed_every_episode: bool) -> PackedSteps:
@@ -44,6 +48,10 @@ class Server:
 
     def replay(self, episodes: list[OpenEpisode]) -> PackedSteps:
         return _packed(self._batch.replay(episodes))
+
+    def play_from(self, observations: np.ndarray, actions: np.ndarray) -> PackedSteps | None:
+        steps = self._batch.play_from(observations, actions)
+        return steps and _packed(steps)
 
     def used_bindings(self) -> list[gin_state.Key]:
         return gin_state.used()

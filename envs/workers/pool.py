@@ -1,9 +1,10 @@
 """A batch of envs spread over worker processes, which are restarted when they fail."""
 
+import contextlib
 import functools
 import itertools
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
@@ -20,18 +21,10 @@ _log = logging.getLogger(__name__)
 
 
 class WorkerPool(EnvBatch):
-    def __init__(
-        self,
-        env: Env,
-        workers: int,
-        timeout: float,
-        restarts: int,
-        while_waiting: Callable[[], None],
-    ):
+    def __init__(self, env: Env, workers: int, timeout: float):
+        """Returns as soon as the workers have been told what to make. Call `ready` next."""
         self.size = env.count
-        self._env = PackedEnv.pack(env)
-        self._timeout, self._while_waiting = timeout, while_waiting
-        self._restarts_left = restarts
+        self._env, self._timeout = PackedEnv.pack(env), timeout
         edges = [env.count * number // workers for number in range(workers + 1)]
         self._shares = [slice(*pair) for pair in itertools.pairwise(edges)]
         self._cpus: Sequence[int | None] = own_cpus(workers) or [None] * workers
@@ -39,12 +32,22 @@ class WorkerPool(EnvBatch):
         self._cut: list[int] = []  # Envs whose episodes a restart has ended between two steps.
         self._warn_once = functools.cache(lambda message: _log.warning("%s", message))
         self._workers: list[WorkerHandle] = []
-        try:
+        with self._closed_on_failure():
             for number in range(workers):
                 self._workers.append(self._start(number))
+
+    def ready(self, restarts: int, while_waiting: Callable[[], None]) -> "WorkerPool":
+        self._restarts_left, self._while_waiting = restarts, while_waiting
+        with self._closed_on_failure():
             for worker in self._workers:
                 self.task = worker.reply(while_waiting)
             self._note_used_bindings()
+        return self
+
+    @contextlib.contextmanager
+    def _closed_on_failure(self) -> Iterator[None]:
+        try:
+            yield
         except BaseException:
             self.close()
             raise
@@ -78,6 +81,12 @@ class WorkerPool(EnvBatch):
             worker.request("replay", episodes[share])
         return self._gather()
 
+    def play_from(self, observations: np.ndarray, actions: np.ndarray) -> Steps | None:
+        for worker, share in zip(self._workers, self._shares, strict=True):
+            worker.request("play_from", observations[share], actions[share])
+        replies = [worker.reply(self._while_waiting) for worker in self._workers]
+        return self._joined(replies) if replies[0] else None
+
     def _gather(self) -> Steps:
         """Hears every worker out, even after a refusal, so that none is left with a reply."""
         replies: list[PackedSteps] = []
@@ -91,6 +100,9 @@ class WorkerPool(EnvBatch):
                 refusal = error
         if refusal:
             raise refusal
+        return self._joined(replies)
+
+    def _joined(self, replies: Sequence[PackedSteps]) -> Steps:
         rows = np.frombuffer(b"".join([reply[0] for reply in replies]), self.task.row_dtype)
         steps = Steps(rows, {}, {})
         for share, (_, infos, starts) in zip(self._shares, replies, strict=True):

@@ -6,6 +6,8 @@ import re
 import numpy as np
 
 from ...base.errors import ConfigError
+from ...base.roles import ACTION_MASK
+from . import spaces
 from .files import Model, VecNormalize
 from .inert_pickle import Value
 
@@ -61,10 +63,13 @@ _NUMBERS = {  # Theirs, and the agent's settings that take the same value.
     "SAC": _OFF_POLICY | {"target_entropy": "target_entropy"},
 }
 _POLICIES = re.compile(
-    r"stable_baselines3\.(common\.policies\.(MultiInput)?ActorCriticPolicy|ppo\.policies\.PPOPolicy"
-    r"|(sac|td3)\.policies\.(SACPolicy|TD3Policy|MultiInputPolicy))"
+    r"(stable_baselines3\.common\.policies\.|sb3_contrib\.common\.(maskable\.policies\.Maskable"
+    r"|recurrent\.policies\.Recurrent))(MultiInput)?ActorCritic(Cnn)?Policy"
+    r"|stable_baselines3\.(ppo|sac|td3)\.policies\.(PPO|SAC|TD3|Cnn|MultiInput)Policy"
 )
-_EXTRACTORS = re.compile(r"stable_baselines3\.common\.torch_layers\.(Flatten|Combined)Extractor")
+_EXTRACTORS = re.compile(
+    r"stable_baselines3\.common\.torch_layers\.((Flatten|Combined)Extractor|NatureCNN)"
+)
 _OPTIMIZERS = {  # Ours, and its settings by their names.
     "torch.optim.adam.Adam": ("Adam", {"eps": ["epsilon"], "betas": ["beta_1", "beta_2"]}),
     "torch.optim.rmsprop.RMSprop": ("RMSprop", {"eps": ["epsilon"], "alpha": ["decay"]}),
@@ -72,6 +77,8 @@ _OPTIMIZERS = {  # Ours, and its settings by their names.
 _KNOWN_POLICY_KWARGS = {
     *("net_arch", "activation_fn", "log_std_init", "squash_output", "clip_mean", "n_critics"),
     *("use_sde", "full_std", "use_expln", "device", "share_features_extractor"),
+    *("features_extractor_kwargs", "normalize_images", "lstm_hidden_size", "n_lstm_layers"),
+    *("shared_lstm", "enable_critic_lstm"),
 }
 
 
@@ -132,9 +139,19 @@ class Translation:
             other = _class_name(extractor)
         if other:
             raise ConfigError(
-                f"The model's policy is {other}. Only the stock MlpPolicy and MultiInputPolicy of "
-                "PPO, A2C, TRPO, DDPG, TD3 and SAC can be imported."
+                f"The model's policy is {other}. Only the stock policies of PPO, MaskablePPO, "
+                "RecurrentPPO, A2C, TRPO, DDPG, TD3 and SAC can be imported."
             )
+        self._is_nature = "Cnn" in name or "NatureCNN" in str(extractor)
+        has_image = any(leaf.is_image for leaf in spaces.observed(self._model).values())
+        self._has_cnn = self._is_nature or (has_image and "MultiInput" in name)
+        if has_image and not self._has_cnn:
+            raise ConfigError(
+                "The model's observation is an image, which its MlpPolicy transposes and rescales. "
+                "Only a CnnPolicy or a MultiInputPolicy of images can be imported."
+            )
+        if self._has_cnn and not self._policy.get("normalize_images", True):
+            raise ConfigError("A model with normalize_images=False cannot be imported.")
 
     def _optimizer(self) -> None:
         theirs = _class_name(self._policy.pop("optimizer_class", "torch.optim.adam.Adam"))
@@ -161,14 +178,44 @@ class Translation:
         activation = activation.removeprefix("torch.nn.modules.activation.")
         if activation not in _ACTIVATIONS:
             raise ConfigError(f"The activation {activation} is none of {', '.join(_ACTIVATIONS)}.")
-        self._set("Mlp.activation", activation.lower())
-        for scope, sizes in zip(("policy", "value"), self._layer_sizes(), strict=True):
-            self.bindings[f"{self.agent}.{scope}_network"] = f"@{scope}/Mlp"
-            self._set(f"{scope}/Mlp.sizes", tuple(int(size) for size in sizes))
+        recurrent = "Recurrent" in self._model.policy_class
+        sizes = dict(zip(("policy", "value"), self._layer_sizes(), strict=True))
+        shares = self._model.is_on_policy and self._policy.get("share_features_extractor", True)
+        if self._has_cnn and shares:
+            if self.agent == "TRPO" or recurrent or any(sizes.values()):
+                self.unmatched.append("a shared Cnn (the policy and the critic each get a copy)")
+            else:
+                del sizes["value"]
+                self._set("value_network", None)
+        if self._policy.get("shared_lstm"):
+            self.unmatched.append("shared_lstm (the policy and the critic each get a copy)")
+        has_memory = {
+            "policy": recurrent,
+            "value": recurrent
+            and (self._policy.get("enable_critic_lstm", True) or self._policy.get("shared_lstm")),
+        }
+        reader = "Cnn" if self._has_cnn else "Mlp"
+        for scope, widths in sizes.items():
+            last = "Lstm" if has_memory[scope] else reader
+            self.bindings[f"{self.agent}.{scope}_network"] = f"@{scope}/{last}"
+            self._set(f"{scope}/{reader}.sizes", ())
+            self._set(f"{scope}/{last}.sizes", tuple(int(size) for size in widths))
+            self._set(f"{last}.{'joined_' * (last == 'Cnn')}activation", activation.lower())
+        if recurrent:
+            self.bindings["Lstm.body"] = f"@{reader}"
+            self._set("Lstm.size", self._policy.get("lstm_hidden_size", 256))
+            self._set("Lstm.layers", self._policy.get("n_lstm_layers", 1))
+        if self._has_cnn:
+            given = self._policy.get("features_extractor_kwargs") or {}
+            name, default = ("features_dim", 512) if self._is_nature else ("cnn_output_dim", 256)
+            self._set("Cnn.features", given.get(name, default))
+            self._set("Machine.threads", None)
 
     def _layer_sizes(self) -> tuple[list[int], list[int]]:
         defaults = {"SAC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}
         default = defaults.get(self.agent, [64, 64])
+        if self._is_nature:
+            default = [] if self._model.is_on_policy else [256, 256]
         layers = self._policy.get("net_arch")
         layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
         shared = [size for size in layers if not isinstance(size, dict)]
@@ -190,6 +237,13 @@ class Translation:
             self._copy("clip_range", "ClippedRatio.clip")
             if data.get("target_kl"):
                 self.unmatched.append(f"target_kl = {data['target_kl']}")
+        if "Maskable" in self._model.policy_class:
+            self._set("Env.action_mask", True)
+            keys = [
+                name.removeprefix("observation['")[:-2] for name in spaces.observed(self._model)
+            ]
+            if ACTION_MASK in keys:
+                self._set("policy_inputs", keys)
         if self.agent == "A2C":
             self._set("Experiment.log_every", 1000)
 

@@ -1,5 +1,6 @@
 """Compares the spaces that a model was trained on with those of the env."""
 
+import contextlib
 import io
 import logging
 from collections.abc import Iterator
@@ -29,33 +30,53 @@ class _Leaf(NamedTuple):
         return "{}{} from {} to {}".format(self.kind, self.low.shape, *ends)
 
 
-def check_same(model: Model, task: Task) -> None:
+def observed(model: Model) -> dict[str, _Leaf]:
+    """Is empty if the model's space cannot be read."""
+    with contextlib.suppress(ValueError):
+        return _stored(model, "observation")
+    return {}
+
+
+def _stored(model: Model, role: str) -> dict[str, _Leaf]:
+    return dict(_stored_leaves(inert_pickle.read(io.BytesIO(model.pickled(f"{role}_space"))), role))
+
+
+def check_same(model: Model, task: Task, frames: int) -> None:
+    """`frames` is how many observations the model sees together."""
     for role, space in (("observation", task.observation_space), ("action", task.action_space)):
         try:
-            pickled = inert_pickle.read(io.BytesIO(model.pickled(f"{role}_space")))
-            theirs = dict(_stored_leaves(pickled, role))
+            theirs = _stored(model, role)
         except ValueError as error:
             _log.warning("The model's %s space cannot be compared with the env's: %s.", role, error)
             continue
-        ours = {name: _leaf(each) for name, each in spaces.leaves(space, space, role)}
-        if theirs.keys() != ours.keys():
-            raise ConfigError(f"The model has {sorted(theirs)}, and the env has {sorted(ours)}.")
+        found = dict(spaces.leaves(space, space, role))
+        for name in [name for name, each in found.items() if isinstance(each, spaces.ActionMask)]:
+            del found[name]
+            theirs.pop(name, None)
+            if role in theirs and len(found) == 1:  # The mask has made a Dict of it.
+                found = {role: found.popitem()[1]}
+        if theirs.keys() != found.keys():
+            raise ConfigError(f"The model has {sorted(theirs)}, and the env has {sorted(found)}.")
         for name, leaf in theirs.items():
-            _compare(name, leaf, ours[name], is_action=role == "action")
+            ours = _leaf(found[name])
+            if leaf.is_image and ours.low.ndim == 3:
+                ours = _as_they_see_it(ours, frames)
+            _compare(name, leaf, ours, is_action=role == "action")
+
+
+def _as_they_see_it(image: _Leaf, frames: int) -> _Leaf:
+    axes = (0, 1, 2) if np.argmin(image.low.shape) == 0 else (2, 0, 1)
+    low, high = (np.tile(end.transpose(axes), (frames, 1, 1)) for end in (image.low, image.high))
+    return image._replace(low=low, high=high)
 
 
 def _compare(name: str, theirs: _Leaf, ours: _Leaf, is_action: bool) -> None:
-    if theirs.is_image and not is_action:
-        raise ConfigError(
-            f"The model's {name} is an image, which Stable-Baselines3 transposes and rescales. "
-            "Only models of vectors can be imported."
-        )
     message = f"The model's {name} is {theirs}, and the env's is {ours}."
     if theirs.kind != ours.kind or theirs.low.shape != ours.low.shape:
         raise ConfigError(message)
     first, second = (np.clip([leaf.low, leaf.high], -1e30, 1e30) for leaf in (theirs, ours))
     if not np.allclose(first, second, 1e-5, 1e-6):
-        if is_action or ours.kind != "Box":
+        if is_action or theirs.is_image or ours.kind != "Box":
             raise ConfigError(message)
         _log.warning("%s Is it the same env?", message)
 

@@ -6,28 +6,25 @@ import re
 import numpy as np
 
 from ...agents import Agent
-from ...agents.networks.inputs import flat_size
+from ...agents.networks.inputs import ObservationEncoder
 from ...agents.networks.normalizers import Normalizer
-from ...agents.types import Spec
 from ...base.errors import ConfigError
-from ...base.state import Arrays
+from ...base.state import Arrays, under
 from .files import Model, Statistics, VecNormalize
+from .layers import Layer, after_extractor, lstm, numbered
 
-Layer = tuple[np.ndarray, np.ndarray]  # A kernel of [inputs, outputs], and a bias.
 _GSDE_STAND_IN_LOG_STD = -1.5
 # Target networks are copied anew, and the settings list gSDE, spare critics and a fixed ent_coef.
 _NOT_NEEDED = re.compile(
     r"(actor|critic)_target\..*|(actor\.)?log_std|critic\.qf([2-9]|\d\d+)\..*|ent_coef_tensor"
     r"|(actor\.)?sde_features_extractor\..*"
+    r"|features_extractor\..*"  # A second name for the policy's.
 )
 
 
 def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) -> Arrays:
     """Returns arrays for the names under "model/". A name that is left out keeps its value."""
-    if (size := input_size(model)) != agent.encoder.size:
-        raise ConfigError(f"The model takes {size} inputs, and the env gives {agent.encoder.size}.")
-    order = _input_order(model, agent.time_step_spec.observation)
-    arrays = (_on_policy if model.is_on_policy else _off_policy)(model, agent, order)
+    arrays = (_on_policy if model.is_on_policy else _off_policy)(model, agent)
     if unused := sorted(
         n for n in model.tensors.keys() - model.taken if not _NOT_NEEDED.fullmatch(n)
     ):
@@ -35,7 +32,7 @@ def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) ->
             f"The model has weights that have no place here: {', '.join(unused[:5])}."
         )
     if normalizer and normalizer.observations:
-        statistics = _joined(normalizer.observations, agent.time_step_spec.observation)
+        statistics = _joined(normalizer.observations, agent.encoder)
         arrays |= _moments("observations", statistics, agent.encoder.size)
     if normalizer and normalizer.returns and model.is_on_policy:
         arrays |= _moments("rewards", normalizer.returns, ())
@@ -46,47 +43,35 @@ def input_size(model: Model) -> int:
     return len(_actor_layers(model)[0][0])
 
 
-def _layers(model: Model, *prefixes: str) -> list[Layer]:
-    """Returns the linear layers at or below each prefix, in order."""
-    layers = []
-    for prefix in prefixes:
-        matches = (re.fullmatch(rf"({prefix}(?:\.(\d+))?)\.weight", name) for name in model.tensors)
-        for found in sorted(filter(None, matches), key=lambda found: int(found[2] or 0)):
-            layers.append((model.take(found[0]).T, model.take(f"{found[1]}.bias")))
-    return layers
-
-
 def _actor_layers(model: Model) -> list[Layer]:
-    if model.is_on_policy:
-        return _layers(model, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
-    return _layers(model, "actor.latent_pi", "actor.mu")
+    if not model.is_on_policy:
+        return numbered(model, "actor.latent_pi", "actor.mu")
+    dense = numbered(model, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
+    return lstm(model, "lstm_actor") + dense
 
 
-def _input_order(model: Model, spec: Spec) -> np.ndarray:
-    """Returns, for each of our input columns, its place among the model's."""
-    if not isinstance(spec, dict):
-        return np.arange(flat_size(spec))
-    places, start = {}, 0
-    for key in model.key_order(list(spec)):
-        places[key] = start + np.arange(flat_size(spec[key]))
-        start += len(places[key])
-    return np.concatenate([places[key] for key in sorted(spec)])
+def _value_layers(model: Model) -> list[Layer]:
+    dense = numbered(model, "mlp_extractor.shared_net", "mlp_extractor.value_net", "value_net")
+    for kernel, bias in numbered(model, "critic"):  # In place of an LSTM, with no activation.
+        return [(kernel @ dense[0][0], bias @ dense[0][0] + dense[0][1]), *dense[1:]]
+    return (lstm(model, "lstm_critic") or lstm(model, "lstm_actor")) + dense
 
 
-def _network(name: str, layers: list[Layer], order: np.ndarray) -> Arrays:
-    kernel, bias = layers[0]
-    # A critic's inputs go on with the actions, which keep their order.
-    kernel = np.concatenate([kernel[order], kernel[len(order) :]])
-    *body, head = (kernel, bias), *layers[1:]
-    arrays = {f"{name}/head/dense/kernel": head[0], f"{name}/head/dense/bias": head[1]}
-    for index, (kernel, bias) in enumerate(body):
-        layer = f"{name}/body/dense" + (f"_{index}" if index else "")
-        arrays |= {f"{layer}/kernel": kernel, f"{layer}/bias": bias}
-    return arrays
+def _network(name: str, layers: list[Layer], agent: Agent) -> Arrays:
+    """Our arrays are in the order of the layers. A critic that shares its body has only a head."""
+    ours = [each for each in under(f"model/{name}/", agent.snapshot()) if "log_std" not in each]
+    theirs = [array for layer in layers for array in layer]
+    theirs = theirs[-2:] if len(ours) == 2 else theirs
+    if len(ours) != len(theirs):
+        raise ConfigError(f"The model's {name} has other layers than these settings give it.")
+    return {f"{name}/{each}": array for each, array in zip(ours, theirs, strict=True)}
 
 
-def _on_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
-    *body, (kernel, bias) = _actor_layers(model)
+def _on_policy(model: Model, agent: Agent) -> Arrays:
+    extractors = "pi_features_extractor", "features_extractor"
+    *body, (kernel, bias) = after_extractor(
+        model, extractors, agent.policy_view, _actor_layers(model)
+    )
     actions, arrays = agent.actions, {}
     if actions.is_discrete:
         kernel, bias = (_padded_logits(each, actions.choices) for each in (kernel, bias))
@@ -99,9 +84,10 @@ def _on_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
         arrays["actor/head/log_std"] = np.full(actions.size, _GSDE_STAND_IN_LOG_STD)
         if not model.data.get("use_sde"):
             arrays["actor/head/log_std"] = model.tensors["log_std"] - np.log(actions.radius)
-    critic = _layers(model, "mlp_extractor.shared_net", "mlp_extractor.value_net", "value_net")
-    actor = _network("actor", [*body, (kernel, bias)], order)
-    return arrays | actor | _network("critic", critic, order)
+    extractors = "vf_features_extractor", "features_extractor"
+    critic = after_extractor(model, extractors, agent.value_view, _value_layers(model))
+    actor = _network("actor", [*body, (kernel, bias)], agent)
+    return arrays | actor | _network("critic", critic, agent)
 
 
 def _padded_logits(outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
@@ -117,28 +103,33 @@ def _padded_logits(outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
     return padded.reshape(*outputs.shape[:-1], -1)
 
 
-def _off_policy(model: Model, agent: Agent, order: np.ndarray) -> Arrays:
+def _off_policy(model: Model, agent: Agent) -> Arrays:
     *body, (kernel, bias) = _actor_layers(model)
     arrays = {}
     if model.algorithm == "SAC":
         spread = np.zeros_like(kernel), np.full_like(bias, _GSDE_STAND_IN_LOG_STD)
         if not model.data.get("use_sde"):
-            (spread,) = _layers(model, "actor.log_std")
+            (spread,) = numbered(model, "actor.log_std")
         kernel, bias = np.hstack([kernel, spread[0]]), np.hstack([bias, spread[1]])
         if "log_ent_coef" in model.tensors:
             arrays["temperature/log"] = model.take("log_ent_coef").reshape(())
     for index in range(1 if model.algorithm == "DDPG" else 2):
         names = f"critic.qf{index}", f"critic.q{index + 1}_net", "critic.qf0"
-        layers = next(filter(None, (_layers(model, name) for name in names)))
-        arrays |= _network(f"critics/{index}", layers, order)
-    return arrays | _network("actor", [*body, (kernel, bias)], order)
+        layers = next(filter(None, (numbered(model, name) for name in names)))
+        view = agent.value_view.with_action(agent.actions.size)
+        layers = after_extractor(model, ["critic.features_extractor"], view, layers)
+        arrays |= _network(f"critics/{index}", layers, agent)
+    layers = [*body, (kernel, bias)]
+    layers = after_extractor(model, ["actor.features_extractor"], agent.policy_view, layers)
+    return arrays | _network("actor", layers, agent)
 
 
-def _joined(by_key: dict[str | None, Statistics], spec: Spec) -> Statistics:
+def _joined(by_key: dict[str | None, Statistics], encoder: ObservationEncoder) -> Statistics:
     """A key without statistics passes as it is."""
-    sizes: dict[str | None, int]
-    sizes = {key: flat_size(spec[key]) for key in sorted(spec)} if isinstance(spec, dict) else {}
-    sizes = sizes or {None: flat_size(spec)}
+    is_flat = None in by_key and len(encoder.joined) == 1
+    sizes = {
+        None if is_flat else "".join(map(str, leaf.path)): leaf.width for leaf in encoder.joined
+    }
     if any(len(part.mean) != sizes.get(key) for key, part in by_key.items()):
         raise ConfigError("The statistics in --vec_normalize are for other observations.")
     parts = [by_key.get(key) or Statistics(0, np.zeros(n), np.ones(n)) for key, n in sizes.items()]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from helpers import checkpoint
-from scripted import assert_same
+from scripted import assert_same, tf
 from toy_envs import AnySpaces, Mimic, box
 
 import antics
@@ -114,7 +114,7 @@ def test_the_same_seed_gives_the_same_result_and_a_run_resumes_whole(trained, tm
         drawn = (
             each.replay.sample(99, 2, 0.9, np.random.default_rng(0)) for each in (agent, fresh)
         )
-        assert_same(*(each._asdict() for each in drawn))
+        assert_same(*(dict(enumerate(tf.nest.flatten(each))) for each in drawn))
     agent.restore(learnt)
 
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import zipfile
 
+import gymnasium
 import numpy as np
 import pytest
 from helpers import REPOSITORY, bind, call, checkpoint
@@ -77,6 +78,23 @@ def test_an_imported_model_acts_as_it_did(name, tmp_path, caplog):
     assert ("gSDE" in caplog.text) == name.endswith("gsde")
 
 
+@pytest.mark.parametrize(
+    "name", ["cnn", "cnn_sac", "masked", "masked_dict", "recurrent", "recurrent_dict"]
+)
+def test_a_model_with_images_masks_or_a_memory_plays_as_it_did(name, tmp_path):
+    expected = np.load(FIXTURES / name / "expected.npz")
+    env_id = f"memory_envs:{expected['env']}".removesuffix("-v4")
+    imported(name, tmp_path, f"--env={env_id}").expect(0)
+    policy, env = antics.load_policy(tmp_path), gymnasium.make(env_id)
+    (seen, info), state = env.reset(seed=0), policy.get_initial_state(1)
+    for action in expected["actions"]:
+        seen = {"observation": seen, "action_mask": info["action_mask"]} if info else seen
+        found, state = policy.serve(seen, state)
+        np.testing.assert_allclose(found[0], action, 0, 1e-4)
+        seen, *_, info = env.step(action)
+    assert len(np.unique(expected["actions"], axis=0)) > 1
+
+
 @pytest.mark.parametrize("name", ["ppo", "td3"])
 def test_training_continues_from_the_imported_weights(name, tmp_path):
     imported(name, tmp_path).expect(0)
@@ -122,7 +140,6 @@ def test_a_model_for_another_env_and_a_used_folder_are_refused(tmp_path, shared_
 @pytest.mark.parametrize(
     ("file", "env", "words"),
     [
-        ("others/masked.zip", "CartPole-v1", "MaskableActorCriticPolicy"),
         ("others/crossq.zip", "Pendulum-v1", "CrossQPolicy"),
         ("others/subclassed.zip", "CartPole-v1", "a class of __main__"),
         ("others/image.zip", "toy_envs:Image-v0", "is an image"),

@@ -20,10 +20,20 @@ class Console(logging.Handler):
         self._is_terminal = sys.stderr.isatty()
         self._bar: tqdm.tqdm | None = None
         self._stored = logging.handlers.MemoryHandler(capacity=1, flushOnClose=False)
+        self._warned: set[str] = set()
+        self.addFilter(self._is_news)
         if self._is_terminal:
             self.addFilter(lambda record: record.name != details.name)
         else:
             self.setFormatter(LOG_FORMAT)
+
+    def _is_news(self, record: logging.LogRecord) -> bool:
+        """The envs for evaluation would repeat the warnings of those that train."""
+        if record.levelno != logging.WARNING or ".envs." not in record.name:
+            return True
+        is_new = (message := record.getMessage()) not in self._warned
+        self._warned.add(message)
+        return is_new
 
     @contextlib.contextmanager
     def attached(self) -> Iterator["Console"]:

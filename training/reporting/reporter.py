@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 
 import numpy as np
+import tensorflow as tf
 from tf_agents.trajectories import StepType, Trajectory
 
 from ...agents import Agent, state
@@ -152,7 +153,11 @@ def _histograms(agent: Agent, experience: Trajectory) -> dict[str, np.ndarray]:
     valid = np.ravel(experience.next_step_type != StepType.FIRST)
     if not valid.any():
         return {}
-    return {
-        "rollout/actions": experience.action.numpy().reshape(len(valid), -1)[valid],
-        "rollout/normalized_observations": agent.encoder(experience.observation).numpy()[valid],
-    } | {f"weights/{name}": np.asarray(each.numpy()) for name, each in _weights(agent).items()}
+    actions = [np.reshape(each, (len(valid), -1)) for each in tf.nest.flatten(experience.action)]
+    values = {"rollout/actions": np.hstack(actions)[valid]}
+    if agent.encoder.size:
+        normalized = agent.encoder(experience.observation).numpy()
+        values["rollout/normalized_observations"] = normalized[valid]
+    return values | {
+        f"weights/{name}": np.asarray(each.numpy()) for name, each in _weights(agent).items()
+    }

@@ -37,7 +37,7 @@ class Episodes(Collector):
     def connect(self, env: BatchedEnvironment, agent: Agent) -> tuple[int, int]:
         self._length = env.task.max_episode_steps or self.max_length
         what = f"Episodes.count = {self.count} with up to {self._length} steps each"
-        check_rows_fit((self.count + env.batch_size) * self._length, env, what)
+        check_rows_fit((self.count + env.batch_size) * self._length, env, agent, what)
         self._attach(env, agent, min(self._length, 250))
         self._structure = agent.collect_policy.trajectory_spec
         self._open: list[list[_Columns]] = [[] for _ in range(env.batch_size)]

@@ -26,13 +26,16 @@ class Rollouts(Collector):
 
     def connect(self, env: BatchedEnvironment, agent: Agent) -> tuple[int, int]:
         what = f"Rollouts.horizon = {self.horizon} with Env.count = {env.batch_size}"
-        check_rows_fit(self.horizon * env.batch_size, env, what)
+        check_rows_fit(self.horizon * env.batch_size, env, agent, what)
         self._attach(env, agent, self.horizon)
         return env.batch_size, self.horizon
 
     def next(self, steps_left: int) -> tuple[int, list[Trajectory]]:
         before = self._simulation.episodes.steps
+        start = self._agent.collect_policy.start_info(self.driver.policy_state)
         experience = self.driver.run()
+        assert experience
+        experience = experience.replace(policy_info=experience.policy_info | start)
         return self._simulation.episodes.steps - before, [experience]
 
     def start_afresh(self, seed: Sequence[int]) -> None:

@@ -72,5 +72,6 @@ class Collector(Settings, abc.ABC):
         self._simulation.seed(seed)
 
 
-def check_rows_fit(rows: int, env: BatchedEnvironment, what: str) -> None:
-    check_fits(rows * (env.task.row_dtype.itemsize + _ROW_OVERHEAD) * _WORKING_COPIES, what)
+def check_rows_fit(rows: int, env: BatchedEnvironment, agent: Agent, what: str) -> None:
+    row_bytes = agent.frame_stack * env.task.row_dtype.itemsize + _ROW_OVERHEAD
+    check_fits(rows * row_bytes * _WORKING_COPIES, what)
