@@ -96,17 +96,16 @@ class Agent(Settings, TFAgent):
         with seeded_initializers(self.seed):
             self.actor = self._build()
         self._warn_of_idle_layers()
-        specs = time_step_spec, action_spec
-        collecting = self._collect_random, self.noise_correlation, self._acts_at_random
-        everything = View.of(self.encoder).leaves
-        critic = self._remembering_critic()
+        leaves, critic = View.of(self.encoder).leaves, self._remembering_critic()
+        acting = Perception(self.encoder, self.policy_view.leaves, self.actor)
+        collecting = Perception(self.encoder, leaves, self.actor, critic)
+        noise = self._collect_random, self.noise_correlation, self._acts_at_random
         TFAgent.__init__(
             self,
-            *specs,
-            Policy(*specs, Perception(self.encoder, self.policy_view.leaves, self.actor)),
-            CollectPolicy(
-                *specs, Perception(self.encoder, everything, self.actor, critic), *collecting
-            ),
+            time_step_spec,
+            action_spec,
+            Policy(time_step_spec, action_spec, acting),
+            CollectPolicy(time_step_spec, action_spec, collecting, *noise),
             train_sequence_length=None,
             train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False),
         )

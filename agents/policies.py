@@ -45,13 +45,12 @@ class Policy(TFPolicy):
                 "This policy remembers. Call action, state = policy.serve(observation, state), and "
                 "start each episode from policy.get_initial_state(batch_size)."
             )
-        if self.state_size and (state := tf.cast(state, tf.float32)).shape[1:] != [self.state_size]:
-            raise ShapeError(
-                f"The policy's state is [batch, {self.state_size}], not {state.shape}."
-            )
+        rows: Nest = tf.cast(state, tf.float32) if self.state_size else ()
+        if self.state_size and rows.shape[1:] != [self.state_size]:
+            raise ShapeError(f"The policy's state is [batch, {self.state_size}], not {rows.shape}.")
         if (mask := self.encoder.mask) and tf.executing_eagerly():
             self._decode.check_mask(self.encoder.read(observation, [mask])[mask.number][:, 0])
-        percept = self.perception(observation, state)
+        percept = self.perception(observation, rows)
         action = self._decode(percept.distribution.mode())
         return action if state is None else (action, percept.state)
 

@@ -22,6 +22,7 @@ from antics.config import gin_files
 
 HERE = Path(__file__).absolute().parent
 PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
+os.environ["PYTHONPATH"] = str(HERE.parent / "tests/support")  # For its envs.
 
 
 def settings_of(experiment):
@@ -34,12 +35,12 @@ def settings_of(experiment):
     return settings
 
 
-def antics(experiment, steps, *bindings, root=None):
+def antics(experiment, steps, *bindings, root=None, every=None):
     """Runs the real binary. Its own figure leaves out the first update and the evaluations."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "antics", "train", f"--root_dir={root or folder}"]
         command += [f"--gin_file={experiment}", f"--steps={steps}", "--seed=0"]
-        bindings += f"Evaluation.every={10 * steps}", "Evaluation.episodes=1"
+        bindings += f"Evaluation.every={every or 10 * steps}", "Evaluation.episodes=1"
         command += [f"--gin_param={each}" for each in bindings]
         started, first_update, memory, log = time.monotonic(), None, [], []
         with subprocess.Popen(

@@ -16,6 +16,7 @@ sys.path.append(str(HERE.parent / "tests/support"))
 from fake_gcs import FakeGcs
 
 ANT = "ppo_kl_ant"
+NATURE_CNN, LSTM = str(HERE / "nature_cnn.gin"), str(HERE / "lstm.gin")
 REFERENCE_ANT = "Env.id='pybullet_envs_gymnasium:AntBulletEnv-v0'"
 
 
@@ -72,6 +73,8 @@ def cases(seconds):
             "sb3, SubprocVecEnv": partial(subprocesses, "a2c_panda_reach"),
         },
         "ddpg": {"antics": ours("ddpg_pendulum", 450), **torch("sb3", "ddpg_pendulum")},
+        "pixels": {"antics": ours(NATURE_CNN, 400), **torch("sb3", NATURE_CNN)},
+        "recurrent": {"antics": ours(LSTM, 5000), **torch("sb3", LSTM)},
         "growth": {
             "default": ours(ANT, 5500),
             "16 envs": ours(ANT, 5500, "Env.count=16"),

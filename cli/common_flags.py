@@ -3,6 +3,9 @@
 from absl import flags
 
 from ..base.errors import ConfigError
+from ..runs.archives import Record
+
+SEARCH = "search", "trials", "storage", "finalists", "fresh_seeds", "prune"
 
 
 class _WholeNumber(flags.ArgumentParser):
@@ -56,3 +59,39 @@ def define_training(values: flags.FlagValues) -> None:
     flags.DEFINE_integer("seed", None, "By default one is chosen, and stored.", flag_values=values)
     flags.DEFINE_string("init_from", None, "A run whose weights a new run starts from.", values)
     flags.DEFINE_bool("allow_config_change", False, "Resume with other settings.", values)
+
+
+def training(values: flags.FlagValues) -> Record:
+    """Returns what `train`, `sweep` and `tune` all take, beside the folder."""
+    own = {name: values[name].value for name in ("env", "steps", "init_from")}
+    return own | {"gin_files": values.gin_file, "gin_params": values.gin_param}
+
+
+def define_sweep(values: flags.FlagValues) -> None:
+    flags.DEFINE_list("seeds", [], "One run for each, such as 0,1,2.", values)
+    sweep = "One run for each value: 'PPO.discount=[0.98, 0.99]', or 'gin_file=[a, b]'. Repeatable."
+    flags.DEFINE_multi_string("sweep", [], sweep, values)
+
+
+def seeds(values: flags.FlagValues) -> list[int]:
+    if not all(seed.strip().isdecimal() for seed in values.seeds):
+        raise ConfigError(f"--seeds must be whole numbers such as 0,1,2, not {values.seeds}.")
+    if values.seeds and values.seed is not None:
+        raise ConfigError("Give --seed or --seeds, not both.")
+    return [int(seed) for seed in values.seeds]
+
+
+def define_parallel(values: flags.FlagValues) -> None:
+    at_once = "The most runs at a time. By default one for each core."
+    flags.DEFINE_integer("parallel", None, at_once, 1, 1000, values)
+
+
+def define_search(values: flags.FlagValues) -> None:
+    search = "NAME=log(A, B), uniform(A, B), int(A, B) or choice(A, B, ...). Repeatable."
+    flags.DEFINE_multi_string("search", [], search, values)
+    flags.DEFINE_integer("trials", 20, "How many to run. More extend a search.", 1, 10_000, values)
+    storage = "postgresql://user@host/database, for several machines. By default a local file."
+    flags.DEFINE_string("storage", None, storage, values)
+    flags.DEFINE_integer("finalists", 3, "How many of the best are run again.", 1, 100, values)
+    flags.DEFINE_integer("fresh_seeds", 3, "On how many seeds each of those runs.", 0, 100, values)
+    flags.DEFINE_bool("prune", True, "--noprune lets every trial spend its budget.", values)

@@ -7,6 +7,7 @@ import json
 
 from absl import flags
 
+from .. import api
 from ..base.errors import ConfigError
 from ..runs import compare
 
@@ -21,10 +22,5 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, *folders: str) -> str:
     if not folders:
         raise ConfigError("Name the runs, or a folder above them: antics compare DIR...")
-    groups = compare.find_groups(folders)
-    if values.output:
-        from ..runs import plots
-
-        plots.draw(groups, values.output)
-    summaries = [group.summary() for group in groups]
+    summaries = api.compare(folders, output=values.output)
     return json.dumps(summaries) if values.json else compare.table(summaries)

@@ -1,30 +1,32 @@
 """Usage: antics job --image=IMAGE --root_dir=gs://... [flags] | kubectl apply --server-side -f -
 
-Checks the config, and prints a Kubernetes manifest for one run or a sweep.
+Checks the config, and prints a Kubernetes manifest for one run, a sweep or a search.
 """
 
 import dataclasses
+import logging
 
 from absl import flags
 
 from ..base.errors import ConfigError
 from ..base.startup import load_tf_agents
-from ..jobs import sweeps
+from ..jobs import search_space, studies, sweeps
 from ..jobs.manifest import Job
 from ..runs.storage import BUCKET_PREFIX
 from . import common_flags
 
-_SHORTHANDS = {"Env.id": "env", "Experiment.steps": "steps"}
+_log = logging.getLogger(__name__)
 
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("image", None, "A container image that has Antics.", values)
     common_flags.define_training(values)
-    flags.DEFINE_list("seeds", [], "One run for each, such as 0,1,2.", values)
-    sweep = "One run for each value: 'PPO.discount=[0.98, 0.99]', or 'gin_file=[a, b]'. Repeatable."
-    flags.DEFINE_multi_string("sweep", [], sweep, values)
+    common_flags.define_sweep(values)
+    common_flags.define_search(values)
+    secret = "The Secret whose key 'password' is that of --storage."
+    flags.DEFINE_string("storage_secret", "", secret, values)
     flags.DEFINE_integer("replicas", 1, "Pods that train each run together.", 1, 1000, values)
-    at_once = "The most runs at a time. By default all."
+    at_once = "The most runs at a time. By default all, or 4 trials of a search."
     flags.DEFINE_integer("parallelism", None, at_once, 1, 1000, values)
     deadline = "Seconds after which the Job fails, however often it was pre-empted."
     flags.DEFINE_integer("deadline", None, deadline, 1, 2**31 - 1, values)
@@ -37,15 +39,10 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> str:
-    if not all(seed.isdecimal() for seed in values.seeds):
-        raise ConfigError(f"--seeds must be whole numbers such as 0,1,2, not {values.seeds}.")
-    if values.seeds and values.seed is not None:
-        raise ConfigError("Give --seed or --seeds, not both.")
+    seeds = common_flags.seeds(values)
     if values.init_from and not values.init_from.startswith(BUCKET_PREFIX):
         raise ConfigError("--init_from must be in a bucket: a pod cannot see a local folder.")
-    for name in (sweep.partition("=")[0].strip() for sweep in values.sweep):
-        if name in _SHORTHANDS and values[_SHORTHANDS[name]].present:
-            raise ConfigError(f"--{_SHORTHANDS[name]} would override the sweep over {name}.")
+    sweeps.check_not_overridden(values.sweep + values.search, values.env, values.steps)
     passed_on = "env", "steps", "seed", "init_from", "allow_config_change"
     settings = (
         "name",
@@ -56,20 +53,43 @@ def run(values: flags.FlagValues) -> str:
         "spot",
         "service_account",
         "deadline",
+        "storage_secret",
     )
     job = Job(
         common_flags.required(values, "image"),
         common_flags.required(values, "root_dir"),
         values.gin_file,
         values.gin_param,
-        [f"--{name}={values[name].value}" for name in passed_on if values[name].present],
-        sweeps.expand(values.sweep, [int(seed) for seed in values.seeds]),
+        [f"--{name}={values[name].value}" for name in passed_on if values[name].present]
+        + _search_flags(values),
+        sweeps.expand(values.sweep, seeds),
         **{name: getattr(values, name) for name in settings},
     )
     manifest = job.manifest()
     if values.check:
         _check(job, values)
     return manifest
+
+
+def _search_flags(values: flags.FlagValues) -> list[str]:
+    """Returns those of `antics tune`, which the pods run if there is a --search."""
+    if not any(values[name].present for name in (*common_flags.SEARCH, "storage_secret")):
+        return []
+    search_space.parse(values.search)
+    if values.sweep or values.seeds or values.replicas > 1 or values.allow_config_change:
+        raise ConfigError(
+            "--search takes no --sweep, --seeds, --replicas or --allow_config_change."
+        )
+    address, password = studies.without_password(common_flags.required(values, "storage"))
+    if password and not values.storage_secret:
+        values.storage_secret = "antics-storage"
+        _log.warning(
+            "The password is left out of the manifest. Give it to the pods with: kubectl create "
+            "secret generic antics-storage --from-file=password=FILE"
+        )
+    numbers = [f"--{name}={values[name].value}" for name in ("trials", "finalists", "fresh_seeds")]
+    searches = [f"--search={each}" for each in values.search]
+    return [*searches, *numbers, f"--prune={values.prune}", f"--storage={address}", "--parallel=1"]
 
 
 def _check(job: Job, values: flags.FlagValues) -> None:
@@ -80,8 +100,15 @@ def _check(job: Job, values: flags.FlagValues) -> None:
     shared = Request(
         env=values.env, steps=values.steps, seed=values.seed, init_from=values.init_from
     )
+    lowest = (
+        tuple(f"{each.name} = {each.values[0]}" for each in search_space.parse(values.search))
+        if values.search
+        else ()
+    )
     for files, params in dict.fromkeys((each.gin_files, each.gin_params) for each in job.variants):
         request = dataclasses.replace(
-            shared, gin_files=[*job.gin_files, *files], gin_params=[*job.gin_params, *params]
+            shared,
+            gin_files=[*job.gin_files, *files],
+            gin_params=[*job.gin_params, *params, *lowest],
         )
         assembly.check(request, job.replicas)

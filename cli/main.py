@@ -5,7 +5,7 @@ import importlib
 import os
 import sys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import NoReturn
 
@@ -17,6 +17,9 @@ from ..base.signals import StopSignal
 COMMANDS = {
     "list": "Show the shipped experiments.",
     "train": "Train a policy. The same command again resumes.",
+    "robot": "Write a locomotion experiment for a URDF.",
+    "tune": "Search for good settings.",
+    "settings": "Show what can be set, with defaults and meanings.",
     "eval": "Score a trained policy, or film it.",
     "compare": "Compare runs, over seeds.",
     "export": "Write a policy as a SavedModel, LiteRT or ONNX file.",
@@ -26,11 +29,15 @@ COMMANDS = {
 
 
 def main() -> NoReturn:
+    exit_after(lambda: run(sys.argv[1:]))
+
+
+def exit_after(command: Callable[[], int]) -> NoReturn:
     StopSignal.owns_process = True
     # Only results go to standard output, whatever an env's C code prints there.
     sys.stdout = open(os.dup(1), "w", encoding=sys.stdout.encoding)  # noqa: SIM115
     os.dup2(2, 1)
-    status = run(sys.argv[1:])
+    status = command()
     if "tensorflow" not in sys.modules:
         sys.exit(status)
     # All is saved and closed. TensorFlow's teardown takes seconds, and hangs on a lost replica.
@@ -41,10 +48,15 @@ def main() -> NoReturn:
 
 
 def run(arguments: Sequence[str]) -> int:
+    return reported(lambda: _dispatch(*arguments))
+
+
+def reported(command: Callable[[], str | None]) -> int:
+    """Prints what the command returns, or its error. Returns the exit status."""
     results = sys.stdout
     try:
         with contextlib.redirect_stdout(sys.stderr):  # What a user's env prints is no result.
-            output = _dispatch(*arguments)
+            output = command()
         if output:
             print(output, file=results)
         return 0

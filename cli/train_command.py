@@ -1,6 +1,7 @@
 """Usage: antics train --root_dir=DIR [flags]
 
-Trains a policy, and prints the result as JSON. The same command again resumes.
+Trains a policy, and prints the result as JSON. The same command again resumes. With --seeds or
+--sweep it trains several, each in a folder below DIR.
 """
 
 import json
@@ -8,20 +9,33 @@ import json
 from absl import flags
 
 from .. import api
+from ..base.errors import AnticsError, ConfigError
 from . import common_flags
 
-define_flags = common_flags.define_training
+
+def define_flags(values: flags.FlagValues) -> None:
+    common_flags.define_training(values)
+    common_flags.define_sweep(values)
+    common_flags.define_parallel(values)
+    flags.DEFINE_bool("verbose", False, "Print every line of the log.", values)
 
 
 def run(values: flags.FlagValues) -> str:
-    result = api.train(
-        common_flags.required(values, "root_dir"),
-        gin_files=values.gin_file,
-        gin_params=values.gin_param,
-        env=values.env,
-        steps=values.steps,
-        seed=values.seed,
-        init_from=values.init_from,
-        allow_config_change=values.allow_config_change,
+    root_dir, seeds = common_flags.required(values, "root_dir"), common_flags.seeds(values)
+    shared = common_flags.training(values)
+    shared |= {"seed": values.seed, "allow_config_change": values.allow_config_change}
+    if values.verbose:
+        shared["gin_params"] = [*values.gin_param, "Machine.verbose = True"]
+    if not (seeds or values.sweep):
+        if values.parallel:
+            raise ConfigError("--parallel needs --seeds or --sweep.")
+        return json.dumps(api.train(root_dir, **shared))
+    results = api.sweep(
+        root_dir, seeds=seeds, sweeps=values.sweep, parallel=values.parallel, **shared
     )
-    return json.dumps(result)
+    if failed := {name: each["exit_status"] for name, each in results.items() if "error" in each}:
+        kind = ConfigError if set(failed.values()) == {ConfigError.exit_status} else AnticsError
+        error = kind(f"{len(failed)} of {len(results)} runs failed: {', '.join(failed)}.")
+        error.output = json.dumps(results)
+        raise error
+    return json.dumps(results)

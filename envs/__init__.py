@@ -2,14 +2,29 @@
 
 from typing import TYPE_CHECKING
 
+import gymnasium
+
 from .env import Env
+from .locomotion.settings import Commands, Locomotion, Randomization, Rewards
 from .symmetry import Symmetry
 from .wrappers import PendulumGoal, RemainingTime
 
 if TYPE_CHECKING:
     from .tf_environment import BatchedEnvironment
 
-__all__ = ["BatchedEnvironment", "Env", "PendulumGoal", "RemainingTime", "Symmetry"]
+__all__ = [
+    "BatchedEnvironment",
+    "Commands",
+    "Env",
+    "Locomotion",
+    "PendulumGoal",
+    "Randomization",
+    "RemainingTime",
+    "Rewards",
+    "Symmetry",
+]
+
+gymnasium.register("Locomotion-v0", f"{__name__}.locomotion.single:LocomotionEnv")
 
 
 def __getattr__(name: str) -> type:

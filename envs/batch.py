@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import gymnasium
@@ -20,6 +20,7 @@ FIRST, MID, LAST = 0, 1, 2
 
 # What makes a reset repeat: its seed, or the state of the env's generator before it.
 EpisodeStart = int | dict[str, object]
+Attributes = dict[str, object]
 # Rewards, and terminations if the env can tell, for rows of achieved and desired goals.
 GoalScores = tuple[np.ndarray, np.ndarray | None]
 
@@ -39,6 +40,8 @@ class Steps(NamedTuple):
 class OpenEpisode(NamedTuple):
     start: EpisodeStart
     actions: np.ndarray  # All that it has been given so far.
+    # The env's attributes to set, before its reset (0) and before its n-th action.
+    attributes: Mapping[int, Attributes]
 
 
 @dataclasses.dataclass
@@ -51,6 +54,7 @@ class Task:
     has_goals: bool = False
     frames_per_second: float = 30.0
     symmetries: Sequence[Symmetry] = ()  # Those that the env declares.
+    robot: spaces.Description | None = None  # What it takes to drive the real one.
 
     def __post_init__(self) -> None:
         self.observation_space = spaces.without_unreadable_keys(self.observation_space)
@@ -78,7 +82,7 @@ class Task:
         return {
             "observation": spaces.describe(self.observation_space),
             "action": spaces.describe(self.action_space, is_action=True),
-        }
+        } | ({"robot": self.robot} if self.robot else {})
 
 
 class EnvBatch(abc.ABC):
@@ -103,6 +107,10 @@ class EnvBatch(abc.ABC):
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         """Plays an episode again in each env, after a `reset`. Returns where they are then."""
         raise CannotReplay("this backend cannot play them again")
+
+    def set_attribute(self, name: str, value: object) -> None:
+        """Sets it on every env."""
+        raise ConfigError(f"'{name}' cannot be set: this backend's envs have no attributes.")
 
     def render(self) -> np.ndarray:
         """Returns an RGB picture of the first env."""

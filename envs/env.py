@@ -24,6 +24,8 @@ class Env(Settings):
         wrappers: Each is called with the env, in order, and returns the env to use.
         max_episode_steps: Replaces the env's own time limit.
         log_info: Keys of `info` whose values at the end of an episode go into the summaries.
+        log_info_sum: Those whose sums over an episode do.
+        log_info_mean: Those whose means over an episode do.
         action_mask: Whether the policy may take only the actions that the env's mask allows.
         symmetry: True makes the networks respect the symmetries that the env declares. A list
             such as `[@Symmetry()]` declares them here.
@@ -35,6 +37,8 @@ class Env(Settings):
     wrappers: Sequence[Callable] = ()
     max_episode_steps: Count | None = None
     log_info: Sequence[str] = ()
+    log_info_sum: Sequence[str] = ()
+    log_info_mean: Sequence[str] = ()
     action_mask: bool = False
     symmetry: bool | Symmetry | dict | Sequence[Symmetry | dict] = False
 
@@ -46,7 +50,17 @@ class Env(Settings):
 
     @property
     def info_keys(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(("is_success", *self.log_info)))
+        """The names of the numbers that come with the end of an episode."""
+        sums = (f"sum/{key}" for key in self.log_info_sum)
+        means = (f"mean/{key}" for key in self.log_info_mean)
+        own = getattr(self.id, "info_keys", ())
+        return tuple(dict.fromkeys(("is_success", *own, *self.log_info, *sums, *means)))
+
+    def check_no_step_info(self) -> None:
+        if self.log_info_sum or self.log_info_mean:
+            raise ConfigError(
+                f"{self.name} has no info at each step for Env.log_info_sum or _mean."
+            )
 
     def with_kwargs(self, **kwargs: object) -> "Env":
         return dataclasses.replace(self, kwargs=self.kwargs | kwargs)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..base.state import Arrays, json_array
-from .batch import FIRST, EpisodeStart, OpenEpisode, Steps
+from .batch import FIRST, Attributes, EpisodeStart, OpenEpisode, Steps
 
 _MAX_STEPS = 20_000  # Of one episode. Longer ones are not kept.
 
@@ -17,8 +17,19 @@ class Journal:
         self._ages = np.zeros(size, np.int64)
         self._actions: list[np.ndarray] = []  # Of each batched step. Only ever appended to.
         self._count = 0
+        # The envs' attributes, each with the number of calls before the first that had them.
+        self._calls, self._changes = 0, list[tuple[int, Attributes]]()
+
+    def note(self, attributes: Attributes) -> None:
+        """They hold from the next step on."""
+        needed = [at for at, _ in self._changes if at < self._calls - self._ages.max()][-1:]
+        kept = [
+            each for each in self._changes if max(needed, default=each[0]) <= each[0] < self._calls
+        ]
+        self._changes = [*kept, (self._calls, dict(attributes))]
 
     def add(self, actions: np.ndarray | None, steps: Steps) -> None:
+        self._calls += 1
         if actions is not None:
             self._actions.append(actions)
             self._count += 1
@@ -33,6 +44,7 @@ class Journal:
         copy = Journal(0)
         copy._starts, copy._ages = list(self._starts), self._ages.copy()
         copy._actions, copy._count = self._actions, self._count
+        copy._calls, copy._changes = self._calls, self._changes
         return copy
 
     def snapshot(self) -> Arrays:
@@ -40,6 +52,8 @@ class Journal:
         if None in self._starts or self._ages.max() > self._count:
             return {}
         arrays = {"starts": json_array(self._starts), "ages": self._ages}
+        if self._changes:
+            arrays["changes"] = json_array([(at - self._calls, new) for at, new in self._changes])
         if longest := int(self._ages.max()):
             table = np.stack(self._actions[self._count - longest : self._count])
             own = [table[longest - age :, env] for env, age in enumerate(self._ages)]
@@ -50,6 +64,7 @@ class Journal:
         episodes = open_episodes(arrays)
         self._starts, self._ages = [each.start for each in episodes], arrays["ages"].copy()
         self._count, self._actions = int(self._ages.max()), []
+        self._calls, self._changes = 0, _changes(arrays)
         if self._count:
             actions = arrays["actions"]
             table = np.zeros((self._count, len(episodes), *actions.shape[1:]), actions.dtype)
@@ -61,4 +76,13 @@ class Journal:
 def open_episodes(arrays: Mapping[str, np.ndarray]) -> list[OpenEpisode]:
     """Reads a journal's snapshot."""
     actions = np.split(arrays.get("actions", np.zeros(0)), np.cumsum(arrays["ages"])[:-1])
-    return list(map(OpenEpisode, json.loads(arrays["starts"].item()), actions))
+    starts, changes = json.loads(arrays["starts"].item()), _changes(arrays)
+    return [
+        OpenEpisode(start, own, {max(at + len(own) + 1, 0): new for at, new in changes})
+        for start, own in zip(starts, actions, strict=True)
+    ]
+
+
+def _changes(arrays: Mapping[str, np.ndarray]) -> list[tuple[int, Attributes]]:
+    """The latest call is -1."""
+    return json.loads(arrays["changes"].item()) if "changes" in arrays else []

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from ..base.state import Arrays, under, with_prefix
-from .batch import CannotReplay, EnvBatch, Steps
+from .batch import Attributes, CannotReplay, EnvBatch, Steps
 from .checks import RowCheck
 from .episodes import EpisodeCounter, RestartSchedule
 from .journal import Journal, open_episodes
@@ -24,6 +24,7 @@ class Simulation:
         self._restarts: RestartSchedule | None = None
         self._clock = 0  # Batched steps since the last reset.
         self._steps_timed = 0
+        self._attributes: Attributes = {}
         self.seed(None)
 
     def seed(self, seed: int | Sequence[int] | None) -> None:
@@ -36,6 +37,15 @@ class Simulation:
         """Has most envs abandon their episodes that often. Only the others are then scored."""
         self._restarts = RestartSchedule(self.batch.size, steps) if steps else None
         self.episodes.scored[:] = self._restarts.spared if self._restarts else True
+
+    def set_attributes(self, attributes: Attributes) -> None:
+        if changed := {
+            k: v for k, v in attributes.items() if (k, v) not in self._attributes.items()
+        }:
+            for name, value in changed.items():
+                self.batch.set_attribute(name, value)
+            self._attributes |= changed
+            self._journal.note(self._attributes)
 
     def current(self) -> np.ndarray:
         """Returns the latest rows, after a reset if no episodes are under way."""
@@ -92,6 +102,7 @@ class Simulation:
                 f"playing them again would take {seconds:.3g} s, over Machine.replay_seconds"
             )
         self.current()
+        self._attributes = {}  # Playing again sets those of the past.
         rows, found = arrays["rows"].view(dtype), self.batch.replay(open_episodes(journal)).rows
         for name in ("step_type", *self.task.observation_leaves):
             if not np.array_equal(found[name], rows[name]):

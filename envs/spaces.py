@@ -24,7 +24,7 @@ class ActionMask(spaces.Box):
     """Says of each option of each discrete action whether it is valid."""
 
     def __init__(self, options: int):
-        super().__init__(0, 1, (options,), np.bool_)
+        super().__init__(0, 1, (options,), np.bool_)  # type: ignore[arg-type]
 
 
 def without_unreadable_keys(space: Space) -> Space:

@@ -44,7 +44,7 @@ class Symmetry(Settings):
 
 def declared(value: object) -> tuple[Symmetry, ...]:
     """Reads an env's `symmetries`: one or several, each a `Symmetry` or a dict of its settings."""
-    listed = value if isinstance(value, Sequence) else [value]
+    listed: Sequence = value if isinstance(value, Sequence) else [value]
     try:
         return tuple(each if isinstance(each, Symmetry) else Symmetry(**each) for each in listed)
     except TypeError as error:

@@ -108,7 +108,11 @@ class PendulumGoal(gymnasium.Wrapper):
 
 @gin.configurable(module="antics")
 def minigrid_pixels(task: str = "MiniGrid-Empty-Random-6x6-v0") -> gymnasium.Env:
-    """Makes a MiniGrid task whose agent sees only its own view, as 56 by 56 pixels."""
+    """Makes a MiniGrid task whose agent sees only its own view, as 56 by 56 pixels.
+
+    Args:
+        task: Its Gymnasium id.
+    """
     try:
         from minigrid import wrappers
     except ImportError:

@@ -18,6 +18,7 @@ from ..agents.policies import Policy
 from ..base.errors import ConfigError, cause_line
 from ..envs import Env
 from ..envs.backends.registry import backend_for
+from ..envs.batch import Attributes
 from ..envs.tf_environment import BatchedEnvironment
 from ..envs.workers.handle import WorkerError
 from ..runs.storage import write_file
@@ -27,15 +28,17 @@ _MAX_STEPS = 2000
 _MAX_FRAME_RATE = {".mp4": 31, ".gif": 21}
 
 
-def film(policy: Policy, env: Env, seed: int, path: str) -> None:
-    one = backend_for(env).for_filming(dataclasses.replace(env, count=1, log_info=()))
+def film(policy: Policy, env: Env, seed: int, path: str, attributes: Attributes) -> None:
+    one = backend_for(env).for_filming(
+        dataclasses.replace(env, count=1, log_info=(), log_info_sum=(), log_info_mean=())
+    )
     try:
         try:
-            data = _encoded(policy, one, seed, Path(path).suffix.lower())
+            data = _encoded(policy, one, seed, Path(path).suffix.lower(), attributes)
         except WorkerError:
             # Without a display, an old pygame needs this driver. Some envs draw nothing with it.
             with _dummy_video_driver():
-                data = _encoded(policy, one, seed, Path(path).suffix.lower())
+                data = _encoded(policy, one, seed, Path(path).suffix.lower(), attributes)
     except WorkerError as error:
         raise ConfigError(
             f"{env.name} could not draw with render_mode='rgb_array' ({cause_line(error)}). "
@@ -54,8 +57,9 @@ def _dummy_video_driver() -> Iterator[None]:
         yield
 
 
-def _encoded(policy: Policy, env: Env, seed: int, suffix: str) -> bytes:
+def _encoded(policy: Policy, env: Env, seed: int, suffix: str, attributes: Attributes) -> bytes:
     with BatchedEnvironment(env, workers=1, seed=seed, worker_restarts=0) as environment:
+        environment.simulation.set_attributes(attributes)
         rate = environment.task.frames_per_second
         stride = math.ceil(rate / _MAX_FRAME_RATE[suffix])
         encode = _gif if suffix == ".gif" else _mp4

@@ -1,4 +1,4 @@
-"""Kubernetes manifests whose pods run `antics train`."""
+"""Kubernetes manifests whose pods run `antics train` or `antics tune`."""
 
 import dataclasses
 import json
@@ -17,6 +17,7 @@ Object = dict[str, Any]  # JSON, which has no narrower type.
 _MAX_OBJECT_BYTES = 1_400_000  # etcd takes 1.5 MiB.
 _PORT = 2222
 _RETRIES = 3
+_SEARCH_PODS = 4
 _INDEX = "JOB_COMPLETION_INDEX"
 _QUANTITY = r"(?=[\d.]*[1-9])(\d+|\d*\.\d+)"
 _FORMS = {
@@ -25,6 +26,7 @@ _FORMS = {
     "cpu": (_QUANTITY + "m?", "a quantity such as 4 or 1500m"),
     "memory": (_QUANTITY + "([MGT]i?)", "a quantity such as 4Gi"),
     "service_account": (r"([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?)?", "a Kubernetes service account"),
+    "storage_secret": (r"([a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?)?", "the name of a Secret"),
 }
 
 
@@ -46,6 +48,11 @@ class Job:
     spot: bool
     service_account: str
     deadline: int | None
+    storage_secret: str = ""
+
+    @property
+    def is_search(self) -> bool:
+        return any(flag.startswith("--search=") for flag in self.flags)
 
     def __post_init__(self) -> None:
         if not re.fullmatch(
@@ -123,6 +130,9 @@ class Job:
                 "backoffLimit": _RETRIES * self.replicas,
                 "successPolicy": {"rules": [{"succeededCount": 1}]},
             }
+        elif self.is_search:  # Each pod takes trials until the search is over.
+            spec = _indexed(pods := self.parallelism or _SEARCH_PODS, pods)
+            spec |= {"backoffLimit": _RETRIES * pods}
         elif (count := len(self.variants)) > 1:
             spec = _indexed(count, self.parallelism or count) | {"backoffLimitPerIndex": _RETRIES}
             on_bad_config = "FailIndex"
@@ -143,7 +153,7 @@ class Job:
         container: Object = {
             "name": "trainer",
             "image": self.image,
-            "command": ["antics", "train"],
+            "command": ["antics", "tune" if self.is_search else "train"],
             "args": arguments,
             "resources": {"requests": resources, "limits": dict(resources)},
             "securityContext": {
@@ -174,6 +184,9 @@ class Job:
             cluster = f'{{"cluster": {{"worker": {hosts}}}, "task": {task}}}'
             container["env"].append({"name": "TF_CONFIG", "value": cluster})
             pod["subdomain"] = name
+        if self.storage_secret:
+            secret = {"secretKeyRef": {"name": self.storage_secret, "key": "password"}}
+            container["env"] = [{"name": "PGPASSWORD", "valueFrom": secret}]
         if self.spot:
             key = "cloud.google.com/gke-spot"
             pod["nodeSelector"] = {key: "true"}

@@ -29,6 +29,15 @@ def short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
+def check_not_overridden(varied: Sequence[str], env: str | None, steps: int | None) -> None:
+    """Each of `varied` is a sweep or a search."""
+    given = {"Env.id": ("env", env), "Experiment.steps": ("steps", steps)}
+    for name in (each.partition("=")[0].strip() for each in varied):
+        flag, value = given.get(name, ("", None))
+        if value is not None:
+            raise ConfigError(f"--{flag} would override the sweep over {name}.")
+
+
 def expand(sweeps: Sequence[str], seeds: Sequence[int]) -> list[Variant]:
     """Each sweep is `NAME=[V1, V2]`, where NAME is a binding's name or `gin_file`."""
     axes = dict(map(_parse, sweeps))

@@ -40,6 +40,9 @@ class Progress:
     is_warm_start: bool = False  # Whether the first weights came from another run or an import.
     stop_reason: str | None = None  # These two are set by a callback that ends the run early.
     stopped_by: str | None = None
+    # What `run.set_env` has set, on the envs that train and on those that evaluate.
+    env_attributes: dict[str, object] = dataclasses.field(default_factory=dict)
+    eval_env_attributes: dict[str, object] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass

@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import posixpath
+import textwrap
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from .folder import FAILURE, RESULT, RUN, RunFolder
 from .storage import open_storage
 
 _RESAMPLES = 10_000
+_COLUMNS = 100
 
 
 @dataclasses.dataclass
@@ -142,31 +144,42 @@ def _name(roots: list[str], all_roots: list[str]) -> str:
 
 
 def table(summaries: list[Record]) -> str:
-    keys = sorted({key for summary in summaries for key in summary["settings"]})
-    rows = [["runs", *keys, "seeds", "return", "95% interval", "steps", "seconds"]]
-    notes = []
-    for summary in summaries:
-        interval = summary["return_interval"]
-        numbers = {"return_mean": ".5g", "env_steps": ",.0f", "seconds": ".0f"}
-        score, *costs = (
-            "-" if summary[k] is None else f"{summary[k]:{f}}" for k, f in numbers.items()
-        )
-        rows.append(
-            [
-                summary["name"],
-                *(summary["settings"].get(key, "-") for key in keys),
-                f"{summary['seeds']} of {len(summary['runs'])}",
-                score,
-                "{:.5g} to {:.5g}".format(*interval) if interval else "-",
-                *costs,
-            ]
-        )
-        notes += [
-            f"{run['root']}: {run['status']} at step {run['env_steps']:,}"
-            + (f" ({run['error'].splitlines()[0]})" if run["error"] else "")
-            for run in summary["runs"]
-            if run["status"] != "finished"
-        ]
+    """Returns the groups, the best first, each above the settings in which it differs."""
+    ranked = sorted(summaries, key=lambda each: -_or_lowest(each["return_mean"]))
+    rows = [["return", "95% interval", "seeds", "steps", "seconds"], *map(_numbers, ranked)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-    return "\n".join([*lines, *(["", "Not averaged in:", *notes] if notes else [])])
+    header, *starts = ("  ".join([*map(str.ljust, row, widths), ""]) for row in rows)
+    lines = [f"{header}runs"]
+    for start, summary in zip(starts, ranked, strict=True):
+        lines += _wrapped(summary["name"], start)
+        for name, value in summary["settings"].items():
+            lines += _wrapped(f"{name} = {value}", " " * (len(start) + 2))
+    runs = [run for summary in ranked for run in summary["runs"]]
+    if finished := [run for run in runs if run["status"] == "finished"]:
+        best = max(finished, key=lambda run: run["score"])
+        lines += ["", *_wrapped(f"The best run scores {best['score']:.5g}: {best['root']}")]
+    if others := [run for run in runs if run["status"] != "finished"]:
+        lines += ["", "Not averaged in:"]
+    for run in others:
+        error = f" ({run['error'].splitlines()[0]})" if run["error"] else ""
+        lines += _wrapped(f"{run['root']}: {run['status']} at step {run['env_steps']:,}{error}")
+    return "\n".join(lines)
+
+
+def _or_lowest(score: float | None) -> float:
+    return -np.inf if score is None else score
+
+
+def _numbers(summary: Record) -> list[str]:
+    forms = {"return_mean": ".5g", "env_steps": ",.0f", "seconds": ".0f"}
+    score, *costs = ("-" if summary[k] is None else f"{summary[k]:{f}}" for k, f in forms.items())
+    interval = summary["return_interval"]
+    seeds = f"{summary['seeds']} of {len(summary['runs'])}"
+    return [score, "{:.5g} to {:.5g}".format(*interval) if interval else "-", seeds, *costs]
+
+
+def _wrapped(text: str, start: str = "") -> list[str]:
+    indent = " " * (len(start) + 2)
+    return textwrap.wrap(
+        text, _COLUMNS, initial_indent=start, subsequent_indent=indent, break_on_hyphens=False
+    )

@@ -26,6 +26,7 @@ _UNSTORED_DEFAULTS = re.compile(
     r"|Experiment\.split_over_replicas = False"
     r"|Evaluation\.on_training_env = False"
     r"|(\w+/)*Env\.(action_mask|symmetry) = False|\w+\.(frame_stack = 1|training_mode = False)"
+    r"|(\w+/)*Env\.log_info_(sum|mean) = \[\]"
     r"|\w+\.(policy_inputs|value_inputs|sequence_length) = None"
 )
 

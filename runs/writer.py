@@ -81,6 +81,10 @@ class RunWriter(logging.Handler):
     def delete(self, name: str) -> None:
         self._uploader.submit(Job(lambda: self._storage.delete(name), vital=True))
 
+    def write(self, name: str, data: bytes) -> None:
+        """Stores a file without which the run cannot go on."""
+        self._uploader.write(name, data, vital=True)
+
     def write_json(self, name: str, value: Record) -> None:
         self._flush_files()
         self._uploader.write(name, folder.to_json(value))

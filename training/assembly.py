@@ -20,6 +20,7 @@ from ..envs.symmetry_check import check_symmetries
 from ..envs.tf_environment import BatchedEnvironment
 from ..runs import folder
 from ..runs.archives import Record
+from . import robots
 from .callbacks import by_name
 from .evaluation import Evaluator, check_same_spaces
 from .request import Plan, Request, configure
@@ -134,5 +135,6 @@ def check(request: Request, replica_count: int) -> None:
     with Config() as config, contextlib.ExitStack() as cleanup:
         configure(config, request, ancestor=ancestor)
         plan = Plan.from_gin()
+        robots.use_stored(plan.envs, ancestor)
         by_name(plan.experiment.callbacks)
         Components.build(plan, config, replicas, cleanup)

@@ -1,8 +1,9 @@
 """Callbacks, and the view of the run that they get."""
 
 import dataclasses
+import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
@@ -55,9 +56,11 @@ class Run:
         progress: "Progress",
         writer: "RunWriter | None",
         started: float,
+        set_attributes: Callable[[dict[str, object]], None],
     ):
         self.root, self.agent, self.budget = root, agent, budget
         self.progress, self._writer = progress, writer
+        self._set_attributes = set_attributes
         self._origin = started - progress.seconds
         self._folder, self._speaker = "train", ""
 
@@ -86,6 +89,20 @@ class Run:
     def summarize(self, values: Mapping[str, float | np.ndarray], folder: str = "") -> None:
         if self._writer:
             self._writer.summarize(folder or self._folder, self.steps, values)
+
+    def set_env(self, name: str, value: object, evaluation: bool = False) -> None:
+        """Sets an attribute of every training env, and with `evaluation` of those that evaluate.
+
+        The value is kept through a resume, so it must be numbers, text, lists or dicts.
+        """
+        try:
+            value = json.loads(json.dumps(value, default=lambda array: array.tolist()))
+        except (AttributeError, TypeError):
+            raise ConfigError(f"run.set_env cannot store {value!r} for '{name}'.") from None
+        self._set_attributes({name: value})
+        self.progress.env_attributes[name] = value
+        if evaluation:
+            self.progress.eval_env_attributes[name] = value
 
     def stop(self, reason: str) -> None:
         """Ends the run, after a last evaluation. `result.json` gives the reason."""

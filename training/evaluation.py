@@ -10,6 +10,7 @@ from ..agents.randomness import RandomStream
 from ..base.errors import ConfigError
 from ..envs import Env, trial
 from ..envs.backends.registry import backend_for
+from ..envs.batch import Attributes
 from ..envs.episodes import Episode
 from ..envs.spaces import Description
 from ..envs.tf_environment import BatchedEnvironment
@@ -68,11 +69,13 @@ class Evaluator:
             policy = self._agent.sampling_policy(self._noise)
         self.driver = Driver(env, policy, _HORIZON, record=False)
 
-    def run(self) -> EpisodeTotals:
+    def run(self, attributes: Attributes | None = None) -> EpisodeTotals:
+        """`attributes` are set on the envs first."""
         if not self._is_open:
             self.open()
             # A walker's very first reset differs from later ones, and a resume must not show.
             self.env.start()
+        self.env.simulation.set_attributes(attributes or {})
         self._noise.counter.assign(0)
         self.env.seed(self._seed)
         self.env.simulation.restart_every(None)

@@ -24,7 +24,7 @@ from ..envs import Env
 from ..envs.spaces import Description
 from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
-from . import devices
+from . import curricula, devices  # noqa: F401 (the former registers its gin name)
 from .sources import episodes  # noqa: F401 (registers its gin name)
 from .sources.rollouts import Rollouts
 from .sources.source import Collector
@@ -49,6 +49,8 @@ class Experiment(Settings):
     """What learns, from what, and for how long.
 
     Attributes:
+        agent: Such as `@PPO` or `@SAC`.
+        collector: `@Rollouts`, or `@Episodes` for whole episodes.
         steps: The budget of training steps. A run ends at the first update at or past it.
         seed: None chooses one, which the stored config then holds.
         stop_at_score: Ends the run early, at an evaluation with this mean return.
@@ -136,6 +138,7 @@ class Machine(Settings):
         replica_start_timeout: Seconds to wait for all replicas to start.
         replay_seconds: The longest that a resume may spend on playing open episodes again.
         device: Such as "cpu" or "gpu:1". None takes a GPU for a `Cnn`, if there is one.
+        verbose: Whether the console shows every line of the log.
     """
 
     workers: Natural | None = None
@@ -149,6 +152,7 @@ class Machine(Settings):
     replica_start_timeout: Positive = 600.0
     replay_seconds: NonNegative = 60.0
     device: _Device | None = None
+    verbose: bool = False
 
     def computing(self) -> contextlib.AbstractContextManager[None]:
         """Sets TensorFlow up. Build and run the agent inside the result."""

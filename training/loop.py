@@ -125,7 +125,7 @@ class TrainLoop:
         self.reporter.phase(self.run, "eval")
         totals = EpisodeTotals.of(self.plan.eval_env.info_keys)
         with self._stepping_envs():
-            totals = self.components.evaluator.run()
+            totals = self.components.evaluator.run(progress.eval_env_attributes)
         totals = self._over_replicas(totals)
         if self.plan.evaluation.on_training_env:
             self.start_afresh()

@@ -45,6 +45,10 @@ class Plan:
         return cls(Experiment(), Env(), Evaluation(), Machine())
 
     @property
+    def envs(self) -> tuple[Env, Env | None]:
+        return self.env, self.evaluation.env
+
+    @property
     def separate_eval_env(self) -> Env | None:
         env = self.evaluation.env
         return env and dataclasses.replace(env, action_mask=self.env.action_mask)

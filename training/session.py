@@ -5,7 +5,7 @@ import copy
 import logging
 
 from ..agents.optimizing.replicas import Replicas
-from ..base.errors import AnticsError, Interrupted, first_message
+from ..base.errors import AnticsError, ConfigError, Interrupted, first_message
 from ..base.signals import StopSignal
 from ..base.state import Stateful, under
 from ..config.bindings import Config
@@ -15,7 +15,7 @@ from ..runs.archives import Record
 from ..runs.checkpoints import Checkpoint, Progress
 from ..runs.folder import RunFolder
 from ..runs.writer import RunWriter
-from . import callbacks, checkpointing, cluster, resuming
+from . import callbacks, checkpointing, cluster, resuming, robots
 from .assembly import Components
 from .checkpointing import CALLBACKS, REPLAY, SOURCE, Checkpointer, ReplayArchive
 from .experiment import Machine
@@ -68,6 +68,8 @@ class Session:
                 progress = self._restore(checkpoint)
             loop = self._make_loop(checkpoint, progress, resumption.has_changes)
             if self._writer:
+                for file, data in robots.files(self._plan.envs).items():
+                    self._writer.write(file, data)
                 self._writer.begin(
                     self._components.info(self._plan, config), config.text(), progress
                 )
@@ -77,6 +79,8 @@ class Session:
 
     def _build(self, config: Config, replicas: Replicas, cleanup: contextlib.ExitStack) -> None:
         self._plan = plan = Plan.from_gin()
+        origin = self._origin_of_weights()
+        robots.use_stored(plan.envs, origin, insists=origin is self._folder)
         listed = [*plan.experiment.callbacks, *self._request.callbacks]
         if (score := plan.experiment.stop_at_score) is not None:
             listed.append(callbacks.StopAtScore(score))
@@ -91,7 +95,7 @@ class Session:
 
         with self._stop.may_hang(_SECONDS_TO_OPEN_OR_CLOSE):
             self._components = Components.build(
-                plan, config, replicas, envs, self._check_for_stop, self._origin_of_weights()
+                plan, config, replicas, envs, self._check_for_stop, origin
             )
 
     def _check_for_stop(self) -> None:
@@ -114,6 +118,13 @@ class Session:
             if latest and (latest.progress.steps or latest.progress.is_warm_start):
                 return self._folder
         return self._ancestor()
+
+    def _set_env(self, attributes: dict[str, object]) -> None:
+        if self._plan.evaluation.on_training_env:
+            raise ConfigError(
+                "run.set_env and curricula cannot go with Evaluation.on_training_env."
+            )
+        self._components.env.simulation.set_attributes(attributes)
 
     def _stateful_callbacks(self) -> dict[str, Stateful]:
         named = self._callbacks.items()
@@ -145,7 +156,9 @@ class Session:
         if has_changes or progress.stopped_by not in self._callbacks:
             progress.stop_reason = progress.stopped_by = None
         agent, budget = components.agent, plan.experiment.steps
-        run = callbacks.Run(self._folder.root, agent, budget, progress, writer, self._started)
+        run = callbacks.Run(
+            self._folder.root, agent, budget, progress, writer, self._started, self._set_env
+        )
         saving: dict[str, object] = {}
         if writer:
             checkpoints.forget_unstored_best(self._folder.storage, progress)
@@ -170,6 +183,7 @@ class Session:
         try:
             self._is_training = True
             self._resume_episodes(loop, checkpoint, replicas)
+            self._components.env.simulation.set_attributes(run.progress.env_attributes)
             try:
                 loop.notify("on_start")
                 if writer and not run.is_finished:

@@ -15,6 +15,7 @@ from ..runs import checkpoints
 from ..runs.archives import Record
 from ..runs.folder import RunFolder
 from ..runs.storage import open_storage, write_file
+from . import robots
 from .checkpointing import restore_model
 from .evaluation import Evaluator
 from .experiment import Experiment, Machine
@@ -60,6 +61,7 @@ def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
             wrappers,
         )
     facts = {"env_id": run.info["env_id"], "env_steps": step, "wrappers": wrappers}
+    facts |= {"robot": run.specs["robot"]} if "robot" in run.specs else {}
     for suffix, data in Export(agent.policy).files(format, facts | {"specs": run.specs}).items():
         write_file(output + suffix, data)
 
@@ -87,20 +89,22 @@ def evaluate(
         config.check_macros()
         plan = Plan.from_gin()
         cleanup.enter_context(plan.machine.computing())
+        robots.use_stored(plan.envs, run)
         settings = dataclasses.replace(plan.evaluation, episodes=episodes, steps=None)
         eval_env = plan.separate_eval_env or plan.env
         agent = plan.experiment.make_agent(run.specs)
         restore_model(agent, checkpoint)
+        attributes = {} if env else checkpoint.progress.eval_env_attributes
         evaluator = Evaluator(agent, eval_env, run.specs, settings, plan.machine, seed)
         with contextlib.closing(evaluator):
             evaluator.open()
             config.check_all_used()
-            report = evaluator.run().report() | {"env_steps": checkpoint.progress.steps}
+            report = evaluator.run(attributes).report() | {"env_steps": checkpoint.progress.steps}
         if video:
             from ..formats.video import film
 
             try:
-                film(agent.policy, eval_env, seed, video)
+                film(agent.policy, eval_env, seed, video, attributes)
             except AnticsError as error:
                 raise VideoError(f"--video failed: {first_message(error)}", report) from None
         return report

@@ -16,7 +16,11 @@ from .on_policy import OnPolicyAgent
 @configurable
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class A2C(OnPolicyAgent):
-    """Takes one policy-gradient step on each short rollout."""
+    """Takes one policy-gradient step on each short rollout.
+
+    Attributes:
+        entropy_weight: The factor on the entropy bonus. A schedule.
+    """
 
     entropy_weight: Schedule = 0.0
 

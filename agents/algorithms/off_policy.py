@@ -44,8 +44,12 @@ class OffPolicyAgent(Agent):
         random_steps: At first, actions are uniformly random and there are no updates.
         updates_per_step: Critic updates for each step of an env.
         actor_every: The actor and the target networks are updated with every n-th of those.
+        batch_size: The transitions in one update.
         n_step: How many rewards a target adds up before it bootstraps.
         hindsight: `@Hindsight()` relabels goals.
+        optimizer: `@Adam`, `@Muon`, `@RMSprop`, or a function that returns a Keras 3 optimizer.
+        actor_learning_rate: A number, or a schedule: a list of (share of the budget, value).
+        critic_learning_rate: Likewise.
         target_rate: τ, the share of the way that the target networks move.
     """
 

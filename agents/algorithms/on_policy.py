@@ -50,6 +50,9 @@ class OnPolicyAgent(Agent):
         normalize_values: Whether the critic predicts standardized returns.
         epochs: Passes over the rollout.
         minibatch_size: The most rows in a gradient step. None takes the whole rollout.
+        optimizer: `@Adam`, `@Muon`, `@RMSprop`, or a function that returns a Keras 3 optimizer.
+        learning_rate: A number, or a schedule: a list of (share of the budget, value).
+        max_gradient_norm: Larger gradients are scaled down to this norm.
         value_weight: The factor on the squared value error.
         sequence_length: For a network with a memory, the steps through which gradients flow.
             None takes each env's whole rollout.

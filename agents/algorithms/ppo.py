@@ -24,6 +24,7 @@ class PPO(OnPolicyAgent):
     Attributes:
         objective: `@KLPenalty()`, the default, or `@ClippedRatio()`.
         rate_rule: Steers the learning rate, which `learning_rate` then only starts.
+        entropy_weight: The factor on the entropy bonus. A schedule.
         value_clip: How far a value may usefully move in one update.
         bounds_weight: The factor on mean actions that lie outside the bounds of a Box.
     """

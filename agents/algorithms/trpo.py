@@ -31,8 +31,10 @@ class TRPO(OnPolicyAgent):
 
     Attributes:
         max_kl: The bound on the mean KL(old ‖ new).
+        conjugate_gradient_steps: Of the solver for the natural gradient.
         damping: Added to the diagonal of the Fisher matrix.
         fisher_stride: Estimates that matrix from every n-th row only.
+        line_search_tries: How many steps are tried before the weights are left as they were.
         line_search_shrink: The factor on a rejected step.
     """
 

@@ -17,6 +17,7 @@ def _is_valid(points: Sequence[Sequence[float]]) -> bool:
 
 
 _WORDS = "a list of (share of the run, value) with shares rising from 0 to 1"
+Points = Annotated[Sequence[Sequence[float]], Rule(_WORDS, _is_valid)]
 Schedule = NonNegative | Annotated[Sequence[Sequence[NonNegative]], Rule(_WORDS, _is_valid)]
 
 

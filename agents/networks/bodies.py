@@ -125,7 +125,8 @@ class ByKey(Network):
         super().__post_init__()
         if not self.bodies or not all(map(callable, self.bodies.values())):
             raise ConfigError("ByKey.bodies must be such as {'camera': @Cnn}, without parentheses.")
-        self._networks = {key: network(make) for key, make in self.bodies.items()}
+        # Sorted, as a stored config does not keep the order of a dict.
+        self._networks = {key: network(self.bodies[key]) for key in sorted(self.bodies, key=str)}
 
     @property
     def sees_images(self) -> bool:

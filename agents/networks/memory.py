@@ -95,7 +95,9 @@ class _Layer(Composite):
         self._size, self._advance = settings.size, settings.advance
         gates = len(settings.gate_biases) * settings.size
         from_inputs = BuiltLayer(dense(gates, "glorot"), input_size)
-        from_inputs.weights[-1].assign(np.repeat(np.float32(settings.gate_biases), settings.size))
+        from_inputs.weights[-1].assign(
+            np.repeat(np.array(settings.gate_biases, "f4"), settings.size)
+        )
         from_output = BuiltLayer(dense(gates, "orthogonal"), settings.size)
         super().__init__({"inputs": from_inputs, "recurrent": from_output})
         self._from_inputs, self._from_output = from_inputs, from_output

@@ -58,7 +58,7 @@ class View:
     @property
     def columns(self) -> np.ndarray:
         """Those of `Inputs.vector` that it sees."""
-        own = [self.encoder.columns.get(leaf.number, []) for leaf in self.leaves]
+        own = [self.encoder.columns.get(leaf.number, np.zeros(0)) for leaf in self.leaves]
         starts = self.encoder.size * np.arange(self.encoder.frames)
         return (starts[:, None] + np.concatenate([[], *own])).ravel().astype(int)
 

@@ -82,6 +82,7 @@ class ClippedRatio(Objective):
     """Gains nothing from moving a probability ratio further than `clip` from 1.
 
     Attributes:
+        clip: That distance.
         smooth: Whether a sigmoid of slope 1 replaces the hard clamp, as in rl_games.
     """
 
@@ -104,7 +105,13 @@ class ClippedRatio(Objective):
 @configurable
 @dataclasses.dataclass(eq=False)
 class KLAdaptiveRate(Settings):
-    """Changes the learning rate after each minibatch whose KL is off by a factor of 2."""
+    """Changes the learning rate after each minibatch whose KL is off by a factor of 2.
+
+    Attributes:
+        target: The KL from one pass over a minibatch to the next.
+        minimum: The lowest rate.
+        maximum: The highest rate.
+    """
 
     target: Positive = 0.008
     minimum: Positive = 1e-6

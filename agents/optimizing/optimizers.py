@@ -20,6 +20,14 @@ _log = logging.getLogger(__name__)
 
 @configurable
 class Adam(keras.optimizers.Adam):
+    """Keras' Adam (Kingma and Ba, 2015).
+
+    Args:
+        beta_1: The decay of the gradient's mean.
+        beta_2: The decay of its mean square.
+        epsilon: Added to the root of that.
+    """
+
     def __init__(self, beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-7):
         _check(self, beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
         super().__init__(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon)
@@ -27,7 +35,12 @@ class Adam(keras.optimizers.Adam):
 
 @configurable
 class RMSprop(keras.optimizers.RMSprop):
-    """With epsilon outside the root, as in PyTorch. Keras has it inside."""
+    """RMSprop with epsilon outside the root, as in PyTorch. Keras has it inside.
+
+    Args:
+        decay: Of the gradient's mean square.
+        epsilon: Added to the root of that.
+    """
 
     def __init__(self, decay: float = 0.99, epsilon: float = 1e-5):
         _check(self, decay=decay, epsilon=epsilon)

@@ -1,4 +1,4 @@
-"""Stable-Baselines3, or sb3-contrib's TRPO, with the settings of one of our experiments."""
+"""Stable-Baselines3, or sb3-contrib, with the settings of one of our experiments."""
 
 import envpool
 import gymnasium
@@ -7,7 +7,7 @@ import panda_gym  # noqa: F401
 import pybullet_envs_gymnasium  # noqa: F401
 import stable_baselines3 as sb3
 import torch
-from sb3_contrib import TRPO
+from sb3_contrib import TRPO, RecurrentPPO
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
@@ -79,6 +79,14 @@ def with_layer_norm_in_the_critic(model):
 
 
 def make_model(env):
+    if network := SETTINGS.get("policy_network"):
+        names = {"n_steps": "horizon", "batch_size": "minibatch_size", "n_epochs": "epochs"}
+        batches = {theirs: SETTINGS[ours] for theirs, ours in names.items()} | {"device": "cpu"}
+        if network == "@Cnn":
+            return sb3.PPO("CnnPolicy", env.venv, **batches)  # Images are not normalized.
+        sizes = {"lstm_hidden_size": SETTINGS["size"], "net_arch": SETTINGS["sizes"]}
+        networks = sizes | {"activation_fn": torch.nn.ReLU}
+        return RecurrentPPO("MlpLstmPolicy", env, policy_kwargs=networks, **batches)
     policy = (
         "MultiInputPolicy"
         if isinstance(env.observation_space, gymnasium.spaces.Dict)

@@ -42,6 +42,7 @@ class EnvPoolBackend:
             raise ConfigError(
                 "EnvPool cannot take Env.wrappers or Env.action_mask. Use the task's Gymnasium id."
             )
+        env.check_no_step_info()
         return EnvPoolBatch(env, size, threads)
 
 

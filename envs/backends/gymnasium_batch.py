@@ -1,18 +1,21 @@
 """A batch of Gymnasium envs, stepped one after another."""
 
 import contextlib
+import copy
 import functools
 from collections.abc import Callable, Sequence
 
 import gymnasium
 import numpy as np
 
+from ...base.errors import ConfigError, suggestion
 from ...base.startup import native_output_silenced
 from .. import spaces, symmetry
 from ..batch import (
     FIRST,
     LAST,
     MID,
+    Attributes,
     CannotReplay,
     EnvBatch,
     EpisodeStart,
@@ -25,6 +28,7 @@ from ..env import Env
 from ..wrappers import time_limit
 from . import masks, results
 from .goals import GoalFunctions
+from .infos import InfoReader
 from .shared_world import SharedWorldCheck
 
 
@@ -51,7 +55,7 @@ class GymnasiumBatch(EnvBatch):
             )
             self._opened = opened.pop_all()
         self._observations = results.ObservationWriter(self.task)
-        self._infos = results.InfoReader(settings.info_keys, settings.log_info)
+        self._infos = InfoReader(settings)
         self._may_hint = not settings.action_mask
         self._ended = [False] * size
         self._seeds = [0] * size  # The latest that each env was given.
@@ -82,10 +86,12 @@ class GymnasiumBatch(EnvBatch):
 
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         steps = self._blank()
-        for index, (start, actions) in enumerate(episodes):
+        for index, (start, actions, changes) in enumerate(episodes):
             try:
+                _set(self.envs[index], changes.get(0, {}))
                 self._start(index, steps, start)
-                for action in spaces.to_actions(self.task.action_space, actions):
+                for age, action in enumerate(spaces.to_actions(self.task.action_space, actions), 1):
+                    _set(self.envs[index], changes.get(age, {}))
                     if self._ended[index]:
                         raise ValueError("The episode ended sooner.")
                     self._step(index, steps, action)
@@ -104,6 +110,13 @@ class GymnasiumBatch(EnvBatch):
             self._step(index, steps, action)
         return steps
 
+    def set_attribute(self, name: str, value: object) -> None:
+        if not self.envs[0].has_wrapper_attr(name):
+            hint = suggestion(name, dir(self.envs[0].unwrapped))
+            raise ConfigError(f"The env has no attribute '{name}' to set.{hint}")
+        for env in self.envs:
+            _set(env, {name: value})
+
     def _blank(self) -> Steps:
         return Steps(np.zeros(self.size, self.task.row_dtype), {}, {})
 
@@ -116,6 +129,7 @@ class GymnasiumBatch(EnvBatch):
                 bits.state = start  # type: ignore[assignment]
             steps.starts[index] = dict(bits.state)
         observation, info = results.reset(env, seed)
+        self._infos.start(index)
         if self._may_hint:
             self._may_hint = False
             masks.hint_at_unused_mask(env, observation, info)
@@ -123,8 +137,9 @@ class GymnasiumBatch(EnvBatch):
 
     def _step(self, index: int, steps: Steps, action: spaces.Observation) -> None:
         observation, reward, terminated, truncated, info = results.step(self.envs[index], action)
+        self._infos.add(index, info)
         if terminated or truncated:
-            steps.infos[index] = self._infos.numbers(info)
+            steps.infos[index] = self._infos.numbers(index, info)
         kind = LAST if terminated or truncated else MID
         self._write(index, steps.rows, kind, reward, float(not terminated), observation, info)
 
@@ -156,3 +171,8 @@ class GymnasiumBatch(EnvBatch):
 
     def close(self) -> None:
         self._opened.close()
+
+
+def _set(env: gymnasium.Env, attributes: Attributes) -> None:
+    for name, value in attributes.items():
+        env.set_wrapper_attr(name, copy.deepcopy(value))

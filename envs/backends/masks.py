@@ -30,7 +30,7 @@ class MaskReader:
         self._firsts, self._size = np.cumsum(options) - options, int(options.sum())
         observed = env.observation_space
         self._is_dict = isinstance(observed, gymnasium.spaces.Dict)
-        parts = observed.spaces if hasattr(observed, "keys") else {"observation": observed}
+        parts = dict(observed) if isinstance(observed, Mapping) else {"observation": observed}
         self.observation_space = gymnasium.spaces.Dict(
             {**parts, ACTION_MASK: spaces.ActionMask(self._size)}
         )

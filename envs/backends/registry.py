@@ -5,10 +5,16 @@ from ..batch import Backend, EnvBatch
 from ..env import Env
 from .envpool import EnvPoolBackend
 from .gymnasium import GymnasiumBackend
+from .locomotion import LocomotionBackend
 from .walkers import WalkerBackend
 
 # The first that accepts an env runs it. Gymnasium accepts all.
-BACKENDS: list[Backend] = [EnvPoolBackend(), WalkerBackend(), GymnasiumBackend()]
+BACKENDS: list[Backend] = [
+    EnvPoolBackend(),
+    WalkerBackend(),
+    LocomotionBackend(),
+    GymnasiumBackend(),
+]
 
 
 def backend_for(env: Env) -> Backend:

@@ -4,14 +4,13 @@ import contextlib
 import inspect
 import logging
 import numbers
-import re
 from collections.abc import Mapping, Sequence
 from typing import NoReturn
 
 import gymnasium
 import numpy as np
 
-from ...base.errors import ConfigError, suggestion
+from ...base.errors import ConfigError
 from .. import spaces
 from ..batch import Task
 from ..spaces import Observation
@@ -115,41 +114,6 @@ class ObservationWriter:
                 *(name, leaf[changed][0], self._leaf_spaces[name], cast[changed][0]),
             )
         return cast
-
-
-class InfoReader:
-    """A key may be nested, as "reward/forward" or "reward.forward"."""
-
-    def __init__(self, keys: Sequence[str], required: Sequence[str]):
-        self._keys, self._unwarned = keys, set(required)
-
-    def numbers(self, info: object) -> dict[str, float]:
-        found = {}
-        for key in self._keys:
-            value = _look_up(info, key)
-            if value is not None and not isinstance(value, Mapping | list | tuple):
-                value = np.asarray(value)
-            elif isinstance(value, list | tuple) and len(value) == 1:
-                value = np.asarray(value[0])
-            if isinstance(value, np.ndarray) and value.size == 1 and value.dtype.kind in "biuf":
-                found[key] = float(value.item())
-            elif key in self._unwarned:
-                self._unwarned.remove(key)
-                known = list(map(str, info)) if isinstance(info, Mapping) else []
-                problem = "it is not one number."
-                if value is None:
-                    problem = f"the last info of an episode lacked it.{suggestion(key, known)}"
-                _log.warning("Env.log_info drops '%s': %s", key, problem)
-        return found
-
-
-def _look_up(info: object, key: str) -> object:
-    if not isinstance(info, Mapping):
-        return None
-    if key in info:
-        return info[key]
-    outer, *inner = re.split(r"[./]", key, maxsplit=1)
-    return _look_up(info.get(outer), inner[0]) if inner else None
 
 
 def picture(frame: object) -> np.ndarray:

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
 from ...base.errors import ConfigError
 from .. import spaces
@@ -14,6 +14,7 @@ from ..batch import FIRST, LAST, MID, EnvBatch, Steps, Task
 from ..env import Env
 from ..spaces import Observation
 from . import results
+from .infos import InfoReader
 
 _log = logging.getLogger(__name__)
 
@@ -71,6 +72,17 @@ class VectorBatch(EnvBatch):
             group.step(steps, actions[group.share], restarts[group.share])
         return steps
 
+    def set_attribute(self, name: str, value: object) -> None:
+        for vector in (group.vector.unwrapped for group in self._groups):
+            if hasattr(vector, name):
+                setattr(vector, name, value)
+            elif isinstance(vector, SyncVectorEnv | AsyncVectorEnv) and all(
+                vector.call("has_wrapper_attr", name)
+            ):
+                vector.set_attr(name, [value] * vector.num_envs)
+            else:
+                raise ConfigError(f"The env has no attribute '{name}' to set.")
+
     def render(self) -> np.ndarray:
         frames = self._groups[0].vector.render()
         return results.picture(None if frames is None else frames[0])
@@ -94,7 +106,7 @@ class _Group:
         self.vector, self.share, self._task = vector, share, task
         self._mode, self._resets_one, self._limit = mode, resets_one, env.max_episode_steps
         self._size = share.stop - share.start
-        self._infos = results.InfoReader(env.info_keys, env.log_info)
+        self._infos = InfoReader(env)
         self._ended, self._ages = np.zeros(self._size, bool), np.zeros(self._size, int)
         self._was_cut = np.zeros(
             self._size, bool
@@ -106,6 +118,8 @@ class _Group:
         rows["step_type"], rows["discount"] = FIRST, 1
         self._write(rows, self.vector.reset(seed=seed)[0])
         self._ended[:] = self._was_cut[:] = self._ages[:] = 0
+        for env in range(self._size):
+            self._infos.start(env)
 
     def step(self, steps: Steps, actions: np.ndarray, restart: np.ndarray) -> None:
         if restart.all():
@@ -128,13 +142,21 @@ class _Group:
         rows["reward"] = np.where(first, 0, reward)
         rows["discount"] = first | np.logical_not(terminated)
         self._write(rows, observation)
-        for env in np.flatnonzero(self._ended).tolist():
-            last_info = info
-            if self._mode == AutoresetMode.SAME_STEP and all_ended[env]:
-                last_info = info.get("final_info", {})
-                for name, leaf in spaces.leaves(self._task.observation_space, _final(info, env)):
-                    rows[name][env] = leaf
-            steps.infos[self.share.start + env] = self._infos.numbers(_of_one(last_info, env))
+        for env in (
+            range(self._size) if self._infos.each_step else np.flatnonzero(self._ended).tolist()
+        ):
+            has_reset = self._mode == AutoresetMode.SAME_STEP and all_ended[env]
+            own = _of_one(info.get("final_info", {}) if has_reset else info, env)
+            self._infos.add(env, own)
+            if first[env]:
+                self._infos.start(env)
+            elif self._ended[env]:
+                steps.infos[self.share.start + env] = self._infos.numbers(env, own)
+                if has_reset:
+                    for name, leaf in spaces.leaves(
+                        self._task.observation_space, _final(info, env)
+                    ):
+                        rows[name][env] = leaf
         wanted = restart | self._was_cut if self._mode == AutoresetMode.NEXT_STEP else first
         self._was_cut = is_cut & ~all_ended[: self._size]
         mask = np.pad(wanted, (0, self.vector.num_envs - self._size))

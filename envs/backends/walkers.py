@@ -33,6 +33,7 @@ class WalkerBackend:
         self.prepare(env)
         from ..bullet.walkers import WalkerBatch
 
+        env.check_no_step_info()
         if env.action_mask:
             raise ConfigError(f"Env.action_mask needs discrete actions, which {env.name} lacks.")
         if env.log_info:

@@ -27,16 +27,29 @@ class Robot:
 
 _ANT_FEET = "front_left_foot", "front_right_foot", "left_back_foot", "right_back_foot"
 _ANT_ANKLES = "link0_5", "link0_10", "link0_15", "link0_20"
-# An observation has 8 entries for the body, an angle and a speed for each joint, and the feet.
-_ANT_MIRROR = Symmetry(
-    observations=[
-        *range(8), *range(20, 24), *range(16, 20), *range(12, 16), *range(8, 12), 27, 26, 25, 24,
-    ],
-    # The bearing's sine, the side speed, the roll, and the hips.
-    negated_observations=[1, 4, 6, 8, 9, 12, 13, 16, 17, 20, 21],
-    actions=[6, 7, 4, 5, 2, 3, 0, 1],
-    negated_actions=[0, 2, 4, 6],
-)  # fmt: skip
+
+
+def _ant_mirror(
+    body: list[int], negated: list[int], legs: list[int], flipped: list[int]
+) -> Symmetry:
+    """An observation has 8 entries for the body, an angle and a speed for each joint, and the feet.
+
+    Each leg has a hip, which any mirror negates, and an ankle, which the `flipped` legs negate.
+    """
+    joints = [2 * leg + joint for leg in legs for joint in (0, 1)]
+    negated_joints = sorted([0, 2, 4, 6, *(2 * leg + 1 for leg in flipped)])
+
+    def readings(listed: list[int]) -> list[int]:
+        return [8 + 2 * joint + reading for joint in listed for reading in (0, 1)]
+
+    observations = [*body, *readings(joints), *(24 + leg for leg in legs)]
+    return Symmetry(observations, [*negated, *readings(negated_joints)], joints, negated_joints)
+
+
+# The body's entries are the height, the bearing's sine and cosine, 3 speeds, roll and pitch.
+# Together, these two mirrors give all eight symmetries of a square.
+_LEFT_AND_RIGHT = _ant_mirror([*range(8)], [1, 4, 6], legs=[3, 2, 1, 0], flipped=[])
+_DIAGONAL = _ant_mirror([0, 2, 1, 4, 3, 5, 7, 6], [6, 7], legs=[0, 3, 2, 1], flipped=[1, 3])
 _OTHER_LEG = Symmetry(
     observations=[*range(8), *range(14, 20), *range(8, 14), 21, 20], actions=[3, 4, 5, 0, 1, 2]
 )
@@ -55,7 +68,7 @@ ROBOTS = {
             **dict.fromkeys(_ANT_ANKLES, 1.5),
             **dict.fromkeys(_ANT_FEET, 1),
         },
-        symmetries=(_ANT_MIRROR,),
+        symmetries=(_LEFT_AND_RIGHT, _DIAGONAL),
     ),
     "HalfCheetahBulletEnv-v0": Robot(
         "half_cheetah.xml",

@@ -61,7 +61,7 @@ class WalkerBatch(EnvBatch):
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         """Runs the physics up to each episode's last action, which is then an ordinary step."""
         last = np.zeros((self.size, *self.task.action_shape), np.float32)
-        for env, (start, actions) in enumerate(episodes):
+        for env, (start, actions, _) in enumerate(episodes):
             self._generators[env].bit_generator.state = start  # type: ignore[assignment]
             self._ended[env] = not len(actions)
             if len(actions):

@@ -53,6 +53,9 @@ class Server:
         steps = self._batch.play_from(observations, actions)
         return steps and _packed(steps)
 
+    def set_attribute(self, name: str, value: object) -> None:
+        self._batch.set_attribute(name, value)
+
     def used_bindings(self) -> list[gin_state.Key]:
         return gin_state.used()
 

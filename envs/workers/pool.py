@@ -11,7 +11,7 @@ import numpy as np
 from ...base.errors import ConfigError
 from ...base.scheduling import own_cpus
 from ...config import gin_state
-from ..batch import CannotReplay, EnvBatch, GoalScores, OpenEpisode, Steps
+from ..batch import Attributes, CannotReplay, EnvBatch, GoalScores, OpenEpisode, Steps
 from ..env import Env
 from .handle import WorkerError, WorkerHandle, close_all
 from .messages import Answer, PackedSteps
@@ -30,6 +30,7 @@ class WorkerPool(EnvBatch):
         self._cpus: Sequence[int | None] = own_cpus(workers) or [None] * workers
         self._seeds, self._seed_every_episode = [0] * self.size, False
         self._cut: list[int] = []  # Envs whose episodes a restart has ended between two steps.
+        self._attributes: Attributes = {}  # For a worker that is restarted.
         self._warn_once = functools.cache(lambda message: _log.warning("%s", message))
         self._workers: list[WorkerHandle] = []
         with self._closed_on_failure():
@@ -59,7 +60,7 @@ class WorkerPool(EnvBatch):
         return worker
 
     def _note_used_bindings(self) -> None:
-        gin_state.count_as_used(self._ask_first("used_bindings"))
+        gin_state.count_as_used(self._ask(0, "used_bindings"))
 
     def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
         self._seeds, self._seed_every_episode, self._cut = list(seeds), seed_every_episode, []
@@ -124,24 +125,32 @@ class WorkerPool(EnvBatch):
             seeds = [(seed + offset) % 2**31 for seed in self._seeds[self._shares[number]]]
             try:
                 worker.reply(while_waiting)
+                for attribute in self._attributes.items():
+                    worker.request("set_attribute", *attribute)
+                    worker.reply(while_waiting)
                 worker.request("reset", seeds, self._seed_every_episode)
                 return worker.reply(while_waiting)
             except WorkerError as another:
                 error = another
         raise WorkerError(f"No restarts are left (Machine.worker_restarts). {error}") from None
 
-    def _ask_first(self, request: str, *arguments: object) -> Answer:
+    def _ask(self, number: int, request: str, *arguments: object) -> Answer:
         """Not to be stopped by a signal: an update may be waiting for the answer."""
         while True:
-            self._workers[0].request(request, *arguments)
+            self._workers[number].request(request, *arguments)
             try:
-                return self._workers[0].reply(lambda: None)
+                return self._workers[number].reply(lambda: None)
             except WorkerError as error:
-                self._restart(0, error, lambda: None)
-                self._cut = list(range(self._shares[0].stop))
+                self._restart(number, error, lambda: None)
+                self._cut += range(self.size)[self._shares[number]]
+
+    def set_attribute(self, name: str, value: object) -> None:
+        for number in range(len(self._workers)):
+            self._ask(number, "set_attribute", name, value)
+        self._attributes[name] = value
 
     def score_goals(self, achieved: np.ndarray, desired: np.ndarray) -> GoalScores:
-        return self._ask_first("score_goals", achieved, desired)
+        return self._ask(0, "score_goals", achieved, desired)
 
     def render(self) -> np.ndarray:
         self._workers[0].request("render")

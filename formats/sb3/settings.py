@@ -207,8 +207,8 @@ class Translation:
             self._set("Lstm.layers", self._policy.get("n_lstm_layers", 1))
         if self._has_cnn:
             given = self._policy.get("features_extractor_kwargs") or {}
-            name, default = ("features_dim", 512) if self._is_nature else ("cnn_output_dim", 256)
-            self._set("Cnn.features", given.get(name, default))
+            name, usual = ("features_dim", 512) if self._is_nature else ("cnn_output_dim", 256)
+            self._set("Cnn.features", given.get(name, usual))
             self._set("Machine.threads", None)
 
     def _layer_sizes(self) -> tuple[list[int], list[int]]:

@@ -142,7 +142,7 @@ def test_a_careless_env_is_named_from_inside_the_compiled_loop(mistake, message)
     ("observations", "actions", "message"),
     [
         (spaces.Dict(name=spaces.Text(5)), box(1), r"observation\['name'\] is Text"),
-        (box(1), spaces.Tuple([box(1)]), "action space is Tuple"),
+        (box(1), spaces.Tuple([spaces.Text(3)]), "action space is Text"),
     ],
 )
 def test_other_spaces_are_refused_by_name(observations, actions, message):

@@ -59,11 +59,19 @@ AGENTS = {
     ],
 }
 COMMANDS = {name: [*flags, *_SMALL, *_SHORT] for name, flags in AGENTS.items()} | {"imported": []}
+# What the experiments had when the weights were stored.
+_RETUNED = {
+    "muon": bind(
+        *("PPO.bounds_weight=0.01", "PPO.entropy_weight=[(0.25, 0.015), (0.5, 0)]"),
+        *("PPO.gae_lambda=0.85", "PPO.learning_rate=[(0.25, 1e-3), (1, 0)]"),
+    )
+}
 
 
 def three_updates(name, root):
     """Returns the model's arrays, in the order that they are stored."""
-    call("train", f"--root_dir={root}", *AGENTS[name], *_SMALL, "--steps=90").expect(0)
+    flags = *AGENTS[name], *_SMALL, *_RETUNED.get(name, ())
+    call("train", f"--root_dir={root}", *flags, "--steps=90").expect(0)
     with np.load(max(Path(root, "checkpoints").glob("*.npz"))) as arrays:
         return [arrays[key] for key in arrays if key.startswith("model/")]
 

@@ -40,7 +40,14 @@ def test_seeds_are_grouped_and_only_finished_runs_averaged(sweep, tmp_path):
     table = call("compare", sweep, f"--output={tmp_path}/curves.png").expect(0).out
     assert "slow/2: unfinished at step 1,0" in table
     assert "fast/1: failed" in table
-    assert table.splitlines()[2].split()[:6] == ["slow", "9", "2", "of", "3", "15"]
+    lines = table.splitlines()
+    assert (lines[1].split()[0], lines[3].split()[:7]) == (
+        "99",
+        ["15", "10", "to", "20", "2", "of", "3"],
+    )
+    assert (lines[3].split()[-1], lines[4].strip()) == ("slow", "PPO.epochs = 9")
+    assert "The best run scores 99" in table
+    assert max(map(len, lines)) <= 100
     assert Image.open(tmp_path / "curves.png").size == (1100, 440)
 
 

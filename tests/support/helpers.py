@@ -30,7 +30,7 @@ TINY = [
     "--gin_file=ppo_kl_pendulum",
     "--seed=1",
     *bind("Env.count=4", "Rollouts.horizon=25", "Mlp.sizes=(8,)", "PPO.epochs=2"),
-    *bind("Evaluation.episodes=2", "Evaluation.every=400"),
+    *bind("Evaluation.episodes=2", "Evaluation.every=400", "Machine.verbose=True"),
 ]
 QUICK = [*TINY, "--steps=1000", *bind("Machine.workers=0")]
 

@@ -105,6 +105,23 @@ class Spot(gymnasium.Env):
         return self._observe(), reward, False, False, {}
 
 
+class Noise(gymnasium.Env):
+    """Frames of Atari's size that cost nothing to make, for benchmarks."""
+
+    def __init__(self, channels=4, continuous=False):
+        self.observation_space = box(84, 84, channels, low=0, high=255, dtype=np.uint8)
+        self.action_space = box(2) if continuous else spaces.Discrete(6)
+        self.frames = np.random.default_rng(0).integers(256, size=(9, 84, 84, channels), dtype="u1")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.frames[0], {}
+
+    def step(self, action):
+        index = self.np_random.integers(9)
+        return self.frames[index], float(index == 0), False, False, {}
+
+
 class Endless(AnySpaces):
     def step(self, action):
         return super().step(action)[0], 1.0, False, False, {}
@@ -114,6 +131,7 @@ for _id, _kept in {"CartPole-v1": [0, 2], "Pendulum-v1": [0, 1]}.items():
     gymnasium.register(f"Blind{_id}", without_velocities, kwargs={"env_id": _id, "kept": _kept})
 gymnasium.register("Cue-v0", Cue, max_episode_steps=100)
 gymnasium.register("Doors-v0", Doors, max_episode_steps=100)
+gymnasium.register("Noise-v0", Noise, max_episode_steps=200)
 gymnasium.register("Spot-v0", Spot, max_episode_steps=10)
 
 _PICTURE = box(44, 36, 1, low=0, high=255, dtype=np.uint8)

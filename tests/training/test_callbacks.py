@@ -45,7 +45,9 @@ def test_a_callback_sees_logs_keeps_its_state_and_stops_the_run(tmp_path):
     assert tensorboard(tmp_path, "eval").Tensors("mine/spread")
 
     assert train(tmp_path, callbacks=[Patience()]) == result  # The same call trains no further.
-    assert train(tmp_path)["stop_reason"] is None  # Without that callback, it goes on.
+    assert (
+        train(tmp_path)["stop_reason"] == "The budget of 1000 steps is spent."
+    )  # Without that callback, it goes on.
 
 
 def test_a_callback_that_raises_costs_no_update(tmp_path):

@@ -1,6 +1,8 @@
 """Tells of a run's progress: in the log, on the console and in summaries."""
 
 import logging
+import math
+import time
 from collections.abc import Mapping
 
 import numpy as np
@@ -14,9 +16,12 @@ from ...runs.archives import Record
 from ..callbacks import Callback, Run
 from ..request import Plan
 from .console import Console, details
+from .diagnosis import Diagnosis
 from .totals import EpisodeTotals, episode_tags
 
 _log = logging.getLogger(__name__)
+_PHASE_SECONDS = 20.0  # The least between two lines for a phase on the console.
+_PENALTY_LINES = "kl cutoff!", "current penalty", "kl change"
 
 
 class Reporter(Callback):
@@ -25,6 +30,9 @@ class Reporter(Callback):
         self._console, self._nothing = console, EpisodeTotals.of(plan.env.info_keys)
         self.experience: Trajectory | None = None  # Of the latest update.
         self._score: float | None = None
+        self._phase_shown_at = dict.fromkeys(("train", "eval"), -math.inf)
+        console.is_verbose = plan.machine.verbose
+        self._diagnosis = Diagnosis(plan.evaluation.deterministic and not plan.evaluation.env)
         # These three cover the time since the last summary.
         self._totals = self._nothing
         self._metrics: dict[str, float] = {}
@@ -62,7 +70,12 @@ class Reporter(Callback):
     def phase(self, run: Run, name: str) -> None:
         step = run.steps if name == "train" else run.progress.eval_steps
         total = run.steps + run.progress.eval_steps
-        details.info("Phase %s (phase step %d, global step %d).", name, step, total)
+        now, line = time.monotonic(), f"Phase {name} (phase step {step}, global step {total})."
+        is_due = (
+            not self._console.is_terminal and now - self._phase_shown_at[name] >= _PHASE_SECONDS
+        )
+        self._phase_shown_at[name] = now if is_due else self._phase_shown_at[name]
+        (_log if is_due else details).info(line)
 
     def collected(self, totals: EpisodeTotals, **seconds: float) -> None:
         self._totals += totals
@@ -73,10 +86,11 @@ class Reporter(Callback):
         self._metrics |= {
             k: v for k, v in metrics.items() if not k.startswith(("episode/", "info/"))
         }
+        self._diagnosis.note(metrics)
         totals = self._totals
         if totals.steps < self._log_every and not run.is_finished:
             return
-        for line in update_lines(self._metrics):
+        for line in (lines := update_lines(self._metrics)):
             details.info(line)
         speeds = {name: totals.steps / max(spent, 1e-9) for name, spent in self._seconds.items()}
         episodes = totals.summaries()
@@ -87,9 +101,12 @@ class Reporter(Callback):
             "unknown" if self._score is None else f"{self._score:.5g}",
             *speeds.values(),
         )
-        self._console.show(run.steps, run.budget, self._score)
+        notes = [line for line in lines if line.startswith(_PENALTY_LINES)]
+        self._console.show(run.steps, run.budget, self._score, notes)
         times = {f"speed/{name}": speed for name, speed in speeds.items()}
-        run.summarize(self._metrics | episodes | times | {"time/seconds": run.seconds})
+        attributes = run.progress.env_attributes.items()
+        numbers = {f"env/{k}": float(v) for k, v in attributes if isinstance(v, int | float)}
+        run.summarize(self._metrics | episodes | numbers | times | {"time/seconds": run.seconds})
         self._totals, self._metrics = self._nothing, {}
         self._seconds = dict.fromkeys(self._seconds, 0.0)
 
@@ -108,19 +125,20 @@ class Reporter(Callback):
         has_learnt_since = run.progress.updated_at > run.steps - self._evaluate_every
         if self.experience is not None and has_learnt_since:
             run.summarize(_histograms(run.agent, self.experience), "train")
+            self._diagnosis.warn(run, report, self.experience)
 
     def finish(self, run: Run) -> Record:
         """Returns the contents of `result.json`."""
         progress, timed = run.progress, run.progress.timed_seconds
         self._console.hide_bar()
-        reason = f" {progress.stop_reason}" if progress.stop_reason else ""
-        _log.info("Finished at step %d, after %.0f s.%s", progress.steps, progress.seconds, reason)
+        reason = progress.stop_reason or f"The budget of {run.budget} steps is spent."
+        _log.info("Finished at step %d, after %.0f s. %s", progress.steps, progress.seconds, reason)
         return {
             "env_steps": progress.steps,
             "seconds": progress.seconds,
             "steps_per_second": progress.timed_steps / timed if timed else None,
             "evaluation": progress.evaluation,
-            "stop_reason": progress.stop_reason,
+            "stop_reason": reason,
         }
 
 

@@ -26,6 +26,7 @@ class Episodes(Collector):
     It stops at the end of a phase exactly. Episodes that are finished wait for the next update.
 
     Attributes:
+        count: The episodes in one update.
         max_length: The longest episode to expect, if the env has no time limit.
     """
 

@@ -17,6 +17,7 @@ class Rollouts(Collector):
     """Gathers `horizon` steps of every env. Episodes carry on from one rollout to the next.
 
     Attributes:
+        horizon: The steps of each env in one update.
         restart_every: Restarts episodes after this many steps, so that training sees more starts.
             One env in eight still plays whole episodes, for the score.
     """

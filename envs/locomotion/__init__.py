@@ -1,0 +1,1 @@
+"""A legged robot from a URDF, which learns to follow velocity commands."""

@@ -1,0 +1,40 @@
+"""Keeps a robot's files in the run folder, so that the run needs them nowhere else."""
+
+import hashlib
+import logging
+from collections.abc import Iterable, Iterator
+
+from ..base.errors import ConfigError
+from ..envs import Env
+from ..envs.locomotion.settings import Locomotion
+from ..runs.folder import RunFolder
+
+_log = logging.getLogger(__name__)
+
+
+def files(envs: Iterable[Env | None]) -> dict[str, bytes]:
+    """Returns what the run folder must hold, by name."""
+    return {name: task.archive for name, task in _tasks(envs)}
+
+
+def use_stored(envs: Iterable[Env | None], run: RunFolder | None, insists: bool = True) -> None:
+    """Gives each task the run's copy of its URDF. Unless it `insists`, only if that is gone."""
+    for name, task in _tasks(envs):
+        stored = run.storage.read(name) if run else None
+        try:
+            differs = stored and task.archive != stored
+        except ConfigError:
+            if not stored:
+                raise
+            task.archive, differs = stored, False
+        if stored and differs and insists:
+            _log.warning("%s has changed. This run keeps the robot that it began with.", task.urdf)
+            task.archive = stored
+        assert task.archive  # Read once, here, so that the workers get it.
+
+
+def _tasks(envs: Iterable[Env | None]) -> Iterator[tuple[str, Locomotion]]:
+    for env in envs:
+        if env and isinstance(task := env.id, Locomotion):
+            digest = hashlib.sha256(task.urdf.encode()).hexdigest()[:12]
+            yield f"robots/{digest}.zip", task
