@@ -34,6 +34,7 @@ class Policy(TFPolicy):
         # Where `variables` and SavedModel look for them.
         self._parts = perception.encoder.normalizer, perception.actor
 
+    @tf.autograph.experimental.do_not_convert  # It needs no converting, and AutoGraph trips on it.
     def serve(self, observation: Nest, state: Tensor | None = None) -> Nest:
         """Returns the deterministic actions for a batch of raw observations.
 
@@ -54,6 +55,7 @@ class Policy(TFPolicy):
         action = self._decode(percept.distribution.mode())
         return action if state is None else (action, percept.state)
 
+    @tf.autograph.experimental.do_not_convert
     def _action(
         self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
     ) -> PolicyStep:
@@ -102,6 +104,7 @@ class CollectPolicy(Policy):
             return {}
         return {"earlier_frames": self.perception.split(policy_state[1])[0]}
 
+    @tf.autograph.experimental.do_not_convert
     def _action(
         self, time_step: TimeStep, policy_state: Nest, seed: int | None = None
     ) -> PolicyStep:

@@ -20,8 +20,8 @@ _QUICK_COMPILING = "--xla_backend_extra_options=xla_cpu_disable_new_fusion_emitt
 
 
 @contextlib.contextmanager
-def native_output_silenced() -> Iterator[None]:
-    """Drops what C code prints. Python's `print`, and so a debugger, still works."""
+def native_output_silenced(but_python: bool = True) -> Iterator[None]:
+    """Drops what C code prints. With `but_python`, `print`, and so a debugger, still works."""
     with contextlib.ExitStack() as undo, open(os.devnull, "wb") as null:
         for descriptor, name in ((1, "stdout"), (2, "stderr")):
             stream = getattr(sys, name)
@@ -29,7 +29,7 @@ def native_output_silenced() -> Iterator[None]:
             original = undo.enter_context(open(os.dup(descriptor), "w", buffering=1))
             undo.callback(os.dup2, original.fileno(), descriptor)
             os.dup2(null.fileno(), descriptor)
-            if stream is getattr(sys, f"__{name}__"):
+            if but_python and stream is getattr(sys, f"__{name}__"):
                 undo.callback(setattr, sys, name, stream)
                 setattr(sys, name, original)
         undo.callback(ctypes.CDLL(None).fflush, None)
@@ -84,7 +84,8 @@ def load_tf_agents() -> None:
     imported_too_early = "tensorflow" in sys.modules
     with warnings.catch_warnings(), _collector_paused():
         warnings.simplefilter("ignore")
-        with native_output_silenced():
+        # Its loggers keep the stream that they find, which must therefore outlive the block.
+        with native_output_silenced(but_python=False):
             import tensorflow as tf
 
         silence_old_gym()

@@ -82,7 +82,7 @@ def _search_flags(values: flags.FlagValues) -> list[str]:
         )
     address, password = studies.without_password(common_flags.required(values, "storage"))
     if password and not values.storage_secret:
-        values.storage_secret = "antics-storage"
+        values["storage_secret"].parse("antics-storage")
         _log.warning(
             "The password is left out of the manifest. Give it to the pods with: kubectl create "
             "secret generic antics-storage --from-file=password=FILE"

@@ -24,7 +24,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> str:
     outcome = api.tune(
         common_flags.required(values, "root_dir"),
-        **{name: values[name].value for name in (*common_flags.SEARCH, "parallel", "seed")},
+        **{name: getattr(values, name) for name in (*common_flags.SEARCH, "parallel", "seed")},
         **common_flags.training(values),
     )
     return json.dumps(outcome)

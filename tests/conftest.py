@@ -23,6 +23,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(
 QUICK_FILES = {
     *("maths", "returns", "normalizers", "replay", "off_policy", "batches", "walkers", "gin_files"),
     *("checkpoints", "storage", "compare", "jobs", "mistakes", "surface", "migrations"),
+    "masks_and_vectors",
 }
 
 

@@ -124,7 +124,7 @@ class LocomotionBatch(EnvBatch):
         rows = self._rows(first, fallen, self._ages >= self._limit, rewards)
         self._ended = rows["step_type"] == LAST
         # After the reward, so that a command is observed before it is paid for.
-        for env in np.flatnonzero(self._ages == self._next_command):
+        for env in np.flatnonzero(self._ages == self._next_command).tolist():
             self._draw_command(env, self._settings.commands.seconds)
             state.clock = self._clock()[0]
         seen, noise = self._observer(state), self._observer.noise
@@ -170,7 +170,8 @@ class LocomotionBatch(EnvBatch):
     def _push(self, env: int) -> None:
         random, ranges = self._generators[env], self._settings.randomization
         self.worlds[env].push(random.uniform(-1, 1, 2) * ranges.push_speed * self.difficulty)
-        self._next_push[env] += max(1, round(random.uniform(*ranges.push_seconds) / self._seconds))
+        least, most = ranges.push_seconds
+        self._next_push[env] += max(1, round(random.uniform(least, most) / self._seconds))
 
     def _simulate(self, actions: np.ndarray, starts: dict[int, EpisodeStart]) -> State:
         """Steps or resets each world."""
@@ -179,7 +180,7 @@ class LocomotionBatch(EnvBatch):
         targets = np.array([last_actions, self._actions], float)
         before, now = (robot.pose + self._settings.action_scale * targets).tolist()
         self._ages += 1
-        for env in np.flatnonzero(~first & (self._ages == self._next_push)):
+        for env in np.flatnonzero(~first & (self._ages == self._next_push)).tolist():
             self._push(env)
         readings, touching = [], np.zeros((self.size, len(robot.pose) + 1), bool)
         torques = np.zeros(actions.shape)
@@ -234,7 +235,7 @@ class LocomotionBatch(EnvBatch):
     def _clock(self) -> tuple[np.ndarray, np.ndarray]:
         """Returns the clock, and how high it wants each foot."""
         phase = (2 * np.pi * self._seconds / self._settings.gait_seconds * self._ages)[:, None]
-        moves = self._commands.any(axis=1)[:, None]
+        moves = self._commands.any(axis=1, keepdims=True)
         lifts = np.maximum(np.sin(phase + 2 * np.pi * self.robot.phases), 0)
         return moves * np.hstack(
             [np.sin(phase), np.cos(phase)]

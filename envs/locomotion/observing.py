@@ -94,6 +94,7 @@ def checked(name: str, values: np.ndarray, state: State, ranks: tuple[int, ...])
 
 
 def _parts(stock: Mapping[str, Reading], own: Mapping[str, Term], example: State) -> list[_Part]:
+    listed: list[tuple[str, Term, Reading]]
     listed = [(name, operator.attrgetter(name), reading) for name, reading in stock.items()]
     # Sorted, as a stored config does not keep the order of a dict.
     others = [(name, own[name], Reading(getattr(own[name], "mirror", ()))) for name in sorted(own)]

@@ -42,18 +42,18 @@ class Rewards(Settings):
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
     """
 
-    velocity: float = 2.0
-    yaw_rate: float = 1.0
+    velocity: float = 2.5
+    yaw_rate: float = 1.25
     stepping: float = 1.0
     bouncing: float = -1.0
     rocking: float = -0.05
-    tilt: float = -5.0
+    tilt: float = -8.0
     height: float = -3.0
     slipping: float = -0.1
     collisions: float = -1.0
     torque: float = -0.4
     action_change: float = -0.1
-    posture: float = -0.05
+    posture: float = -0.02
     standing_still: float = -0.3
     own: dict = dataclasses.field(default_factory=dict)
     at_least_zero: bool = True

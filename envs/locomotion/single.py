@@ -78,7 +78,7 @@ def _read(experiment: str) -> Locomotion:
         }
         return {name: _resolved(value) for name, value in own.items()}
 
-    parts = {
+    parts: dict = {
         kind.__name__.lower(): kind(**settings(kind)) for kind in (Rewards, Commands, Randomization)
     }
     return Locomotion(**settings(Locomotion) | parts)

@@ -88,7 +88,8 @@ class World:
         self._mass, _, self._inertia, self.centre, self.axes, *_ = pybullet.getDynamicsInfo(
             body, -1, client
         )
-        self._size, self._states = robot.leg_length, ()
+        self._size = robot.leg_length
+        self._states: Sequence[tuple[float, ...]] = ()  # Each joint's angle and speed come first.
         self._start = pybullet.saveState(client)
 
     def reset(self, height: float, angles: np.ndarray, friction: float, mass_factor: float) -> None:
@@ -107,7 +108,7 @@ class World:
             pybullet.resetJointState(body, joint, angle, 0, self.client)
         self._states = pybullet.getJointStates(body, self._joints, self.client)
 
-    def push(self, change: Sequence[float]) -> None:
+    def push(self, change: np.ndarray) -> None:
         velocity, spin = pybullet.getBaseVelocity(self._body, self.client)
         pybullet.resetBaseVelocity(self._body, np.add(velocity, [*change, 0]), spin, self.client)
 

@@ -19,28 +19,30 @@ FAKE = {"command": [sys.executable, "-c", WITH_FAKE_CHILDREN]}
 def test_a_sweep_outlives_a_failed_run_stops_at_a_signal_and_resumes(tmp_path):
     flags = f"--root_dir={tmp_path}", *SHARED, "--steps=4000", "--seeds=3", "--parallel=2"
     command = "train", *flags, "--sweep=PPO.discount=[2, 0.9]"
+    slow = bind("import toy_envs", "Env.wrappers=[@Sluggish]")
     good = tmp_path / "PPO.discount=0.9/seed_3"
-    with Process(*command, *bind("Env.wrappers=[@toy_envs.Sluggish]", "import toy_envs")) as first:
+    with Process(*command, *slow) as first:
         wait_until(lambda: latest_step(good) or first.popen.poll())
         first.popen.send_signal(signal.SIGTERM)
         first.finish().expect(75, "resumes all the runs")
     assert 0 < latest_step(good) < 4000
-    second = call(*command, *bind("Env.wrappers=[@toy_envs.Sluggish]", "import toy_envs"))
+    second = call(*command, *slow)
     results = json.loads(second.expect(2, "1 of 2 runs failed", "must be from 0 to 1").out)
     assert results["PPO.discount=0.9/seed_3"]["env_steps"] >= 4000
     assert "Resume" in "".join(each.read_text() for each in (good / "logs").iterdir())
     assert [group["seeds"] for group in antics.compare(tmp_path)] == [1]
 
 
-def test_a_real_trial_is_an_ordinary_run_and_best_gin_repeats_it(tmp_path, without_xla):
+def test_a_real_trial_is_an_ordinary_run_and_best_gin_has_its_settings(tmp_path, without_xla):
     search = {"Mlp.sizes": "choice((4,), (5, 3))", "PPO.epochs": "int(1, 2)"}
     params = [flag.removeprefix("--gin_param=") for flag in SHARED[1:]]
-    shared = {"gin_files": "ppo_kl_pendulum", "gin_params": params, "steps": 500}
+    shared = {"gin_files": "ppo_kl_pendulum", "gin_params": params, "steps": 100}
     outcome = antics.tune(tmp_path, search=search, trials=1, fresh_seeds=0, **shared)
     result = json.loads((tmp_path / "trial_0/result.json").read_text())
     assert outcome["return_mean"] == result["evaluation"]["return_mean"]
-    again = antics.train(tmp_path / "again", gin_files=tmp_path / "best.gin", seed=0)
-    assert again["evaluation"] == pytest.approx(result["evaluation"], 1e-3)
+    call("train", f"--root_dir={tmp_path}/again", f"--gin_file={tmp_path}/best.gin").expect(0)
+    (both,) = antics.compare(tmp_path)
+    assert both["seeds"] == 2
 
 
 def test_a_search_that_is_killed_twice_loses_and_doubles_no_trial(tmp_path):

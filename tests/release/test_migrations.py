@@ -2,10 +2,13 @@ import keras
 import numpy as np
 import pytest
 from helpers import REPOSITORY, call, checkpoint
-from scripted import specs
+from scripted import specs, vector
 
 from antics import agents
+from antics.base.state import with_prefix
+from antics.envs.specs import task_specs
 from antics.runs import archives, migrations
+from antics.runs.checkpoints import Checkpoint, Progress
 from antics.training import checkpointing
 
 FORMAT_1 = REPOSITORY / "tests/fixtures/format_1"
@@ -43,12 +46,25 @@ def test_names_do_not_depend_on_what_keras_has_built_before():
     assert "model/actor/body/unnamed/variable_1" in first
 
 
-def test_the_scaled_observations_of_an_old_replay_become_raw():
-    agent = agents.SAC(*specs(), scale_observation_ranges=True)
-    agent.encoder._center, agent.encoder._radius = np.float32([5]), np.float32([5])
-    columns = dict.fromkeys(("observation", "next_observation"), np.float32([[-0.2]]))
-    assert migrations.replay_columns(columns, 1, agent.encoder.unscale)["observation"] == 4
-    assert migrations.replay_columns(columns, 2, agent.encoder.unscale) == columns
+@pytest.mark.parametrize(("version", "raw"), [(1, [4, 5, 6, 7, 8]), (2, [-0.2, 0, 0.2, 0.4, 0.6])])
+def test_an_old_replay_keeps_every_transition_with_raw_observations(version, raw):
+    """Its second transition was the last before the envs started afresh."""
+    observed = {
+        "dict": {"a": vector(1, 0, 10), "b": vector(1, 1, 2) | {"shape": [], "dtype": "int64"}}
+    }
+    time_step, action = task_specs({"observation": observed, "action": vector(1, -1, 1)})
+    agent = agents.SAC(time_step, action, scale_observation_ranges=True, replay_capacity=99)
+    agent.connect(1, 1)
+    flat = np.float32([[[value, 0, 1]] for value in (-0.2, 0, 0.2, 0.4, 0.6)])
+    columns = {"observation": flat[[0, 1, 3]], "next_observation": flat[[1, 2, 4]]}
+    columns |= dict.fromkeys(("reward", "bootstraps", "valid"), np.ones((3, 1), bool))
+    columns |= {"sample": np.zeros((3, 1, 1)), "starts_episode": np.bool_([[1], [0], [1]])}
+    stored = Checkpoint(with_prefix("replay/", columns), Progress(), version)
+    checkpointing.restore_replay(agent, agent.replay, stored, None)
+    drawn = agent.replay.sample(99, 1, 0.9, np.random.default_rng(0))
+    pairs = np.unique(np.hstack([drawn.observation[0], drawn.next_observation[0]])[..., 0], axis=0)
+    np.testing.assert_allclose(pairs, np.take(raw, [[0, 1], [1, 2], [3, 4]]), 1e-6)
+    assert set(drawn.observation[1].ravel()) == {2}
 
 
 def test_a_checkpoint_of_a_later_format_is_refused_by_name(finished_run):
@@ -66,8 +82,7 @@ def test_a_config_holds_the_defaults_that_are_callables(shared_run):
 
 
 @pytest.mark.parametrize("name", ["ppo_kl", "a2c", "soft"])
-def test_equal_runs_of_two_formats_are_one_group(name):
-    (group,) = call(
-        "compare", FORMAT_1 / name, FORMAT_1.with_name("format_2") / name, "--json"
-    ).json()
-    assert group["seeds"] == 2
+def test_equal_runs_of_all_formats_are_one_group(name):
+    folders = [FORMAT_1.with_name(f"format_{version}") / name for version in (1, 2, 3)]
+    (group,) = call("compare", *folders, "--json").json()
+    assert group["seeds"] == 3

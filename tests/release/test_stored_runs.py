@@ -10,10 +10,16 @@ from released_runs import AGENTS, COMMANDS, actions_of, score_of, three_updates
 
 FIXTURES = REPOSITORY / "tests/fixtures"
 FORMATS = sorted(path.name for path in FIXTURES.glob("format_*"))
+# Format 1 named each agent's arrays in its own way. Later ones differ in the source and the replay.
+OF_LATER_FORMATS = "a2c", "muon", "ddpg", "hindsight", "imported"
+RUNS = [
+    (format, name)
+    for format in FORMATS
+    for name in (COMMANDS if format == "format_1" else OF_LATER_FORMATS)
+]
 
 
-@pytest.mark.parametrize("name", COMMANDS)
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(("format", "name"), RUNS)
 def test_it_evaluates_exports_resumes_and_trains_on(format, name, tmp_path, without_xla):
     root = shutil.copytree(FIXTURES / format / name, tmp_path / name)
     expected = json.loads((FIXTURES / format / "expected.json").read_text())[name]

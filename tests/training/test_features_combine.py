@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from clusters import replicas
 from helpers import bind, call, learnt, run
 from memory_envs import Doors
 from scripted import assert_same
@@ -68,6 +69,16 @@ def test_it_is_filmed_and_its_policy_asks_for_its_state(trained, tmp_path):
     assert (tmp_path / "film.gif").stat().st_size
     with pytest.raises(antics.ConfigError, match="get_initial_state"):
         antics.load_policy(trained).serve({})
+
+
+def test_it_learns_on_two_replicas_that_share_the_envs_and_minibatches(tmp_path):
+    split = bind("Experiment.split_over_replicas=True", "PPO.minibatch_size=48")
+    with replicas(2, "train", f"--root_dir={tmp_path}", *FLAGS, *split, "--steps=2500") as group:
+        results = [replica.finish().json() for replica in group]
+    assert results[0]["evaluation"]["return_mean"] == 1
+    arrays = learnt(tmp_path)
+    assert arrays["updates"] == np.ceil(2500 / (16 * 6 * 3 / 4))  # One step in four is a reset.
+    assert arrays["optimizer/iterations"] == 4 * 2 * arrays["updates"]
 
 
 def test_the_device_is_chosen_by_the_network_or_by_name(tmp_path):

@@ -35,7 +35,7 @@ def test_a_curriculum_solves_what_is_too_hard_without_and_is_exact_after_a_kill(
         6,
         12,
     ]
-    assert not any(words in whole.err for words in WARNINGS)
+    assert [words for words in WARNINGS if words in whole.err] == []
 
     root = tmp_path / "killed"
     command = "train", f"--root_dir={root}", *LADDER, *BY_SCORE

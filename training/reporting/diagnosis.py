@@ -59,6 +59,12 @@ class Diagnosis:
                 self._warned.add(cause)
                 _log.warning("%s", message)
 
+    def _gain(self) -> float:
+        """Returns how far the training score has risen, or 0 if that is little."""
+        score = float(np.mean(self._recent_scores or [0]))
+        gain = score - (self._first_score or 0)
+        return gain if gain > 0.3 * abs(score) else 0.0
+
     def _constant_rewards(self, rewards: np.ndarray) -> str | None:
         has_episodes = len(self._recent_scores) == _LEAST_EPISODES
         if not has_episodes or self._scores_differ or len(np.unique(rewards)) != 1:
@@ -73,9 +79,8 @@ class Diagnosis:
         if len(self._recent_scores) < _LEAST_EPISODES or not (self._evaluates_alike and follows):
             return None
         sampled, score = float(np.mean(self._recent_scores)), report["return_mean"]
-        gained = sampled - (self._first_score or 0)
         doubt = report["return_std"] / math.sqrt(report["episodes"])
-        if gained <= 0.3 * abs(sampled) or sampled - score <= max(0.6 * gained, 3 * doubt):
+        if not (gained := self._gain()) or sampled - score <= max(0.6 * gained, 3 * doubt):
             return None
         return (
             f"The deterministic policy scores {score:.4g}, far below the {sampled:.4g} of "
@@ -86,6 +91,9 @@ class Diagnosis:
     def _collapse(self, run: Run) -> str | None:
         """That is a deviation of 0.01, or choices that are all but certain."""
         lowest = len(run.agent.actions.closed) * (_GAUSSIAN_ENTROPY + math.log(0.01)) + 1e-3
+        # A discrete policy that has found the right choices is as certain as one that is stuck.
+        if run.agent.actions.is_discrete and self._gain() > 0:
+            return None
         if self._entropy is None or self._entropy >= lowest or run.steps > run.budget / 2:
             return None
         return (
