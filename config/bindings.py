@@ -41,7 +41,7 @@ class Config:
     def apply(self, sources: Iterable[GinText]) -> None:
         sources = list(sources)
         for source in sources:  # First, so that a name may come before what defines it.
-            _import_all(source, optional=False)
+            self._import_all(source, optional=False)
         for source in sources:
             for statement, where in _located(source):
                 if isinstance(statement, BindingStatement):
@@ -67,10 +67,15 @@ class Config:
         if not skip_unknown:
             self.apply([source])
             return
-        _import_all(source, optional=True)
+        self._import_all(source, optional=True)
         with _as_config_error(source.origin):
             self.unknown = [name for name in names if not gin_state.look_up(name)]
             gin.parse_config(source.text, skip_unknown=True)
+
+    def _import_all(self, source: GinText, optional: bool) -> None:
+        _import_modules(source, optional)
+        self._restore.callback(gin_state.yield_to_users_names(source.text))
+        _import_full_paths(source)
 
     def bind(self, **values: object) -> None:
         """Binds the shorthands `env`, `steps` and `seed`, unless they are None."""
@@ -165,8 +170,7 @@ def _as_config_error(where: str) -> Iterator[None]:
         raise ConfigError(f"{str(error).splitlines()[0]} ({where})") from None
 
 
-def _import_all(source: GinText, optional: bool) -> None:
-    """Imports the modules that the text lists, and whatever it names by a full path."""
+def _import_modules(source: GinText, optional: bool) -> None:
     for statement, where in _located(source):
         if isinstance(statement, ImportStatement) and not statement.module.startswith("__gin__"):
             try:
@@ -175,7 +179,11 @@ def _import_all(source: GinText, optional: bool) -> None:
                 if not optional:
                     message = f"Cannot import {statement.module} ({where}): {error}."
                     raise ConfigError(message) from None
-        elif isinstance(statement, BindingStatement):
+
+
+def _import_full_paths(source: GinText) -> None:
+    for statement, where in _located(source):
+        if isinstance(statement, BindingStatement):
             owner = [statement.selector] if statement.arg_name else []
             for name in (*gin_text.referenced_names(statement.value), *owner):
                 with _as_config_error(where):

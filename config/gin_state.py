@@ -12,6 +12,11 @@ from gin import config as internals
 Key = tuple[str, str]  # A scope and a configurable's full name.
 MACRO = "gin.macro"
 _STATE = "_CONFIG", "_OPERATIVE_CONFIG", "_IMPORTS", "_SINGLETONS"
+# Those that the first release lacked, each with the class that makes it by default.
+_NEWER_NAMES = {
+    **dict.fromkeys(("ByKey", "Cnn", "Curriculum", "Gru", "Locomotion", "Lstm", "Symmetry")),
+    **dict.fromkeys(("Commands", "Randomization", "Rewards"), "Locomotion"),
+}
 
 
 class Configurable(NamedTuple):
@@ -61,6 +66,29 @@ def look_up(selector: str) -> Configurable | None:
 
 def unregister(name: str) -> None:
     internals._INVERSE_REGISTRY.pop(internals._REGISTRY.pop(name).wrapped, None)
+
+
+def yield_to_users_names(text: str) -> Callable[[], None]:
+    """Hides each of our newer names that a user's code has too, unless the config needs ours.
+
+    Gin would find the short name ambiguous, and a config that once worked would no longer.
+    `text` is about to be parsed. Returns a function that brings the names back.
+    """
+    registry, hidden = internals._REGISTRY, {}
+    in_use = {name for _, name in internals._CONFIG}
+    in_use |= {each.rpartition("/")[2] for each in references().values()}
+    for short, owner in _NEWER_NAMES.items():
+        ours, matches = f"antics.{short}", registry.matching_selectors(short)
+        if ours not in matches or len(matches) < 2 or ours in text or ours in in_use:
+            continue
+        if not (owner and (f"antics.{owner}" in in_use or f"{owner}()" in text)):
+            hidden[ours] = registry.pop(ours)
+
+    def restore() -> None:
+        for name, configurable in hidden.items():
+            registry[name] = configurable
+
+    return restore
 
 
 def imported_modules() -> list[str]:

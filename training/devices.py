@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+from collections.abc import Iterator
 
 from ..base.errors import ConfigError
 from ..base.signals import StopSignal
@@ -27,7 +28,7 @@ def choose(device: str | None) -> str:
     gpus = tf.config.get_visible_devices("GPU")
     if device is None:
         # A step of a small network takes less time than the trip to a GPU.
-        device = "gpu" if gpus and config_has_cnn() else "cpu"
+        device = "gpu" if gpus and _config_has_cnn() else "cpu"
     kind, _, number = device.upper().partition(":")
     with contextlib.suppress(RuntimeError, ValueError):  # The program has set them up itself.
         for gpu in gpus:
@@ -35,13 +36,18 @@ def choose(device: str | None) -> str:
         # This cannot be undone, and a program that calls Antics may want the GPU later.
         if kind == "CPU" and StopSignal.owns_process:
             tf.config.set_visible_devices([], "GPU")
-    name = f"{kind}:{int(number or 0)}"
-    if name != "CPU:0":
-        known = [each.name.partition("device:")[2] for each in tf.config.list_logical_devices()]
-        if name not in known:
-            raise ConfigError(f"Machine.device is '{device}', and there are only {known}.")
-    return name
+    return f"{kind}:{int(number or 0)}"
 
 
-def config_has_cnn() -> bool:
+@contextlib.contextmanager
+def placed_on(name: str) -> Iterator[None]:
+    """This starts TensorFlow's runtime, which replicas must have joined before."""
+    known = [each.name.partition("device:")[2] for each in tf.config.list_logical_devices()]
+    if name not in known:
+        raise ConfigError(f"Machine.device asks for {name}, and there are only {known}.")
+    with tf.device(name):
+        yield
+
+
+def _config_has_cnn() -> bool:
     return any(name.endswith("antics.Cnn") for name in gin_state.references().values())

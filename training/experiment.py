@@ -29,9 +29,6 @@ from .sources import episodes  # noqa: F401 (registers its gin name)
 from .sources.rollouts import Rollouts
 from .sources.source import Collector
 
-# isort: split
-import tensorflow as tf
-
 _Device = Annotated[
     str,
     Rule[str](
@@ -157,7 +154,7 @@ class Machine(Settings):
     def computing(self) -> contextlib.AbstractContextManager[None]:
         """Sets TensorFlow up. Build and run the agent inside the result."""
         devices.limit_threads(self.threads or available_cpus())
-        return tf.device(devices.choose(self.device))
+        return devices.placed_on(devices.choose(self.device))
 
     def open(
         self, env: Env, seed: Sequence[int], check_for_stop: Callable[[], None] = lambda: None

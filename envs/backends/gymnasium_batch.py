@@ -68,7 +68,7 @@ class GymnasiumBatch(EnvBatch):
                 self._start(index, steps, seed)
             if check := self._world_check:
                 self._world_check = None
-                if check.tries(self.envs):
+                if check.tries(self.envs, takes_any_action=not self._masks):
                     return self.reset(seeds, seed_every_episode)
         return steps
 

@@ -27,7 +27,7 @@ class SharedWorldCheck:
     def __init__(self) -> None:
         self._older_clients = _clients()
 
-    def tries(self, envs: Sequence[gymnasium.Env]) -> bool:
+    def tries(self, envs: Sequence[gymnasium.Env], takes_any_action: bool) -> bool:
         """Call it after their first reset. Returns whether it had to step them to be sure."""
         pybullet = sys.modules.get("pybullet")
         if not pybullet or len(envs) < 2:
@@ -37,9 +37,10 @@ class SharedWorldCheck:
             if len(filled) < len(envs) if filled else 0 in self._older_clients:
                 raise ConfigError(_SHARED)
             return False
-        if self._older_clients:  # Such as one that the env's module made on import.
+        # Such as one that the env's module made on import.
+        if plays := bool(self._older_clients) and takes_any_action:
             self._check_independence(envs[0], envs[1])
-        return bool(self._older_clients)
+        return plays
 
     def _check_independence(self, env: gymnasium.Env, neighbour: gymnasium.Env) -> None:
         worlds = set()

@@ -54,6 +54,7 @@ class PackedEnv(NamedTuple):
                     spec = pickle.loads(data)
                     gymnasium.registry[spec.id] = spec
             backend_for(env).prepare(env)
+        gin_state.yield_to_users_names(self.bindings)
         gin.parse_config(self.bindings, skip_unknown=True)
         return env
 

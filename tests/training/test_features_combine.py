@@ -98,11 +98,13 @@ def test_the_device_is_chosen_by_the_network_or_by_name(tmp_path):
         tf.config.get_visible_devices = lambda kind: ["a GPU"]
         print(devices.choose(None))
         gin.parse_config("Gru.body = @Cnn")
+        print(gpu := devices.choose(None))
         try:
-            devices.choose(None)
+            devices.placed_on(gpu).__enter__()
         except antics.ConfigError as error:
             print(error)
     """
     lines = run(tmp_path, command=[sys.executable, "-c", program]).expect(0).out.splitlines()
     assert lines[0].endswith("CPU:1")
-    assert lines[1:] == ["CPU:0", "Machine.device is 'gpu', and there are only ['CPU:0', 'CPU:1']."]
+    assert lines[1:3] == ["CPU:0", "GPU:0"]
+    assert lines[3] == "Machine.device asks for GPU:0, and there are only ['CPU:0', 'CPU:1']."

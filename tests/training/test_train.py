@@ -60,7 +60,7 @@ def test_the_stored_config_alone_repeats_a_run_with_a_chosen_seed(tmp_path):
 def test_a_terminal_gets_a_bar_and_the_details_go_to_the_log(tmp_path):
     ours, theirs = pty.openpty()
     subprocess.run(["stty", "cols", "100", "rows", "20"], stdin=theirs, check=True)
-    command = [*BINARY, "train", f"--root_dir={tmp_path}", *QUICK]
+    command = [*BINARY, "train", f"--root_dir={tmp_path}", *QUICK, *bind("Machine.verbose=False")]
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
     os.set_blocking(ours, False)
     shown = os.read(ours, 1 << 16).decode(errors="replace")

@@ -103,7 +103,7 @@ class Diagnosis:
         )
 
     def _idle_critic(self, run: Run) -> str | None:
-        if not -math.inf < self._best_explained < 0.02:
+        if self._gain() or not -math.inf < self._best_explained < 0.02:
             return None
         return (
             "The critic explains nothing of the returns (value/explained_variance stays near 0). "
