@@ -57,17 +57,17 @@ def test_whole_episodes_can_fill_the_replay(tmp_path):
 
 
 def test_a_resume_holds_the_replay_once_and_outlives_a_lost_chunk(tmp_path):
-    wide = bind("Env.wrappers=[@odd_envs.widened]", "DDPG.replay_capacity=1500")
+    wide = bind("Env.wrappers=[@odd_envs.widened]", "DDPG.replay_capacity=3000")
     flags = "--env=odd_envs:Plain-v0", *wide, *bind("DDPG.random_steps=1e9", "Evaluation.every=1e9")
-    train(tmp_path, "--steps=1400", *flags).expect(0)
-    size = 1500 * 2 * 4 * 10_000
+    train(tmp_path, "--steps=2900", *flags).expect(0)
+    size = 3000 * 4 * 10_000
     chunks = checkpoint(tmp_path).progress.replay_chunks
     (tmp_path / chunks[-2]).unlink()
     tracemalloc.start()
     try:
-        train(tmp_path, "--steps=1400", *flags).expect(0, "damaged or missing")
+        train(tmp_path, "--steps=2900", *flags).expect(0, "damaged or missing")
         assert size < tracemalloc.get_traced_memory()[1] < 1.4 * size
     finally:
         tracemalloc.stop()
-    train(tmp_path, "--steps=1401", *flags).expect(0)
-    assert curve(tmp_path, "train", "replay/size")[-1][1] == 1500
+    train(tmp_path, "--steps=2901", *flags).expect(0)
+    assert curve(tmp_path, "train", "replay/size")[-1][1] == 3000

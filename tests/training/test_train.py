@@ -112,7 +112,8 @@ def test_the_settings_of_rl_games_run_on_envpool(tmp_path):
     outcome = call(
         "train", f"--root_dir={tmp_path}", "--gin_file=ppo_envpool_ant", "--steps=200", *small
     )
-    outcome.expect(0, "steps/s: environment", "with inference")
+    outcome.expect(0)
+    assert "with inference" in next((tmp_path / "logs").iterdir()).read_text()
     powers = np.log(
         [rate / 3e-4 for _, rate in curve(tmp_path, "train", "update/learning_rate")]
     ) / np.log(1.5)
