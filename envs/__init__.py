@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-import gymnasium
-
 from .env import Env
 from .locomotion.settings import Commands, Locomotion, Randomization, Rewards
 from .symmetry import Symmetry
@@ -23,8 +21,6 @@ __all__ = [
     "Rewards",
     "Symmetry",
 ]
-
-gymnasium.register("Locomotion-v0", f"{__name__}.locomotion.single:LocomotionEnv")
 
 
 def __getattr__(name: str) -> type:

@@ -7,9 +7,11 @@ import numpy as np
 
 from ...base.errors import ConfigError, suggestion
 from . import anatomy, urdf
+from .meshes import mesh_vertices
 from .settings import Locomotion
 from .skeleton import Skeleton
-from .world import GRAVITY, mesh_vertices
+
+GRAVITY = 9.81
 
 
 class Robot:

@@ -3,14 +3,16 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
+
+import gymnasium
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Fraction, NonNegative, Positive, Rule, Settings, configurable
 from . import urdf
 
-if TYPE_CHECKING:
-    import gymnasium
+ID = "Locomotion-v0"
+gymnasium.register(ID, f"{__package__}.single:LocomotionEnv")
 
 _Range = Annotated[
     Sequence[float],
@@ -188,8 +190,6 @@ class Locomotion(Settings):
         terms = (f"reward/{name}" for name in self.rewards.weights)
         return "velocity_error", "yaw_rate_error", *terms
 
-    def __call__(self, render_mode: str | None = None) -> "gymnasium.Env":
+    def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
         """Returns one copy, for wrappers and for other libraries."""
-        from .single import LocomotionEnv
-
-        return LocomotionEnv(self, render_mode)
+        return gymnasium.make(ID, None, True, experiment=self, render_mode=render_mode)

@@ -1,46 +1,23 @@
-"""One robot under PD control, in a PyBullet world of its own. All calls into pybullet are here."""
+"""One robot under PD control, in a PyBullet world of its own."""
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...base.errors import ConfigError
 from ...base.startup import native_output_silenced
+from .robot import GRAVITY, Robot
 
 with native_output_silenced():
     import pybullet
     import pybullet_data
 
-if TYPE_CHECKING:
-    from .robot import Robot
-
-GRAVITY = 9.81
 _RENDERER = 2  # The id of that built-in plugin, which holds 4 MB.
 
 
-def mesh_vertices(path: Path, scale: np.ndarray) -> np.ndarray:
-    on = {"physicsClientId": pybullet.connect(pybullet.DIRECT)}
-    try:
-        with native_output_silenced():
-            (holder := path.with_suffix(".urdf")).write_text(
-                '<robot name="r"><link name="l"><collision><geometry>'
-                f'<mesh filename="{path.name}"/></geometry></collision></link></robot>'
-            )
-            vertices = pybullet.getMeshData(pybullet.loadURDF(str(holder), **on), **on)[1]
-    except pybullet.error:
-        vertices = ()
-    finally:
-        pybullet.disconnect(**on)
-    if not vertices:
-        raise ConfigError("PyBullet cannot read the collision mesh of a foot.")
-    return np.array(vertices) * scale
-
-
 class World:
-    def __init__(self, robot: "Robot", step_seconds: float, *, draws: bool, gui: bool = False):
+    def __init__(self, robot: Robot, step_seconds: float, *, draws: bool, gui: bool = False):
         self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         self._on = on = {"physicsClientId": client}
         if not draws:

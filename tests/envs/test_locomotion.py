@@ -173,6 +173,9 @@ def test_episodes_are_played_again_exactly_while_the_ranges_widen():
 def test_it_passes_gymnasium_s_checker():
     with gymnasium.make("antics.envs:Locomotion-v0") as env:
         check_env(env.unwrapped)
+    wrapped = Env(Locomotion(A1, POSE), wrappers=[gymnasium.Wrapper])
+    with contextlib.closing(make_batch(wrapped, 1)) as batch:
+        assert len(batch.task.symmetries) == 1
 
 
 def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_mujoco(tmp_path, bucket_root, without_xla):
