@@ -22,15 +22,15 @@ def use_stored(envs: Iterable[Env | None], run: RunFolder | None, insists: bool 
     for name, task in _tasks(envs):
         stored = run.storage.read(name) if run else None
         try:
-            differs = stored and task.archive != stored
+            on_disk = task.archive  # Read here, and cached, so that the workers get it.
         except ConfigError:
             if not stored:
                 raise
-            task.archive, differs = stored, False
-        if stored and differs and insists:
+            task.archive = stored
+            continue
+        if stored and insists and on_disk != stored:
             _log.warning("%s has changed. This run keeps the robot that it began with.", task.urdf)
             task.archive = stored
-        assert task.archive  # Read once, here, so that the workers get it.
 
 
 def _tasks(envs: Iterable[Env | None]) -> Iterator[tuple[str, Locomotion]]:

@@ -3,10 +3,9 @@
 from ...base.limits import check_fits
 from ..batch import Backend, EnvBatch
 from ..env import Env
+from .bullet import LocomotionBackend, WalkerBackend
 from .envpool import EnvPoolBackend
 from .gymnasium import GymnasiumBackend
-from .locomotion import LocomotionBackend
-from .walkers import WalkerBackend
 
 # The first that accepts an env runs it. Gymnasium accepts all.
 BACKENDS: list[Backend] = [
