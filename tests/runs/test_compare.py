@@ -38,8 +38,9 @@ def test_seeds_are_grouped_and_only_finished_runs_averaged(sweep, tmp_path):
     assert (fast["return_mean"], fast["return_interval"]) == (99, None)
 
     table = call("compare", sweep, f"--output={tmp_path}/curves.png").expect(0).out
-    assert "slow/2: unfinished at step 1,0" in table
-    assert "fast/1: failed" in table
+    unwrapped = " ".join(table.split())
+    assert "slow/2: unfinished at step 1,0" in unwrapped
+    assert "fast/1: failed" in unwrapped
     lines = table.splitlines()
     assert (lines[1].split()[0], lines[3].split()[:7]) == (
         "99",

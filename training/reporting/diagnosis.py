@@ -22,7 +22,7 @@ class Diagnosis:
         self._evaluates_alike, self._warned = evaluates_alike, set[str]()
         self._first_score: float | None = None
         self._recent_scores = collections.deque[float](maxlen=_LEAST_EPISODES)
-        self._scores_differ = False
+        self._scores_differ, self._score_std = False, 0.0
         self._explained = collections.deque[float](maxlen=_LEAST_UPDATES)
         self._best_explained = -math.inf
         self._entropy: float | None = None
@@ -33,7 +33,8 @@ class Diagnosis:
             score = metrics["episode/mean_score"]
             self._first_score = score if self._first_score is None else self._first_score
             self._recent_scores.extend([score] * min(count, _LEAST_EPISODES))
-            spread = abs(score - self._first_score) + metrics["episode/std_score"]
+            self._score_std = metrics["episode/std_score"]
+            spread = abs(score - self._first_score) + self._score_std
             self._scores_differ |= spread > 1e-6 * abs(score)
         if "value/explained_variance" in metrics:
             self._explained.append(metrics["value/explained_variance"])
@@ -60,10 +61,10 @@ class Diagnosis:
                 _log.warning("%s", message)
 
     def _gain(self) -> float:
-        """Returns how far the training score has risen, or 0 if that is little."""
+        """Returns how far the training score has risen, or 0 if that is little or luck."""
         score = float(np.mean(self._recent_scores or [0]))
         gain = score - (self._first_score or 0)
-        return gain if gain > 0.3 * abs(score) else 0.0
+        return gain if gain > max(0.3 * abs(score), self._score_std) else 0.0
 
     def _constant_rewards(self, rewards: np.ndarray) -> str | None:
         has_episodes = len(self._recent_scores) == _LEAST_EPISODES
