@@ -60,7 +60,8 @@ def drive(urdf, onnx, command, seconds):
         }
         sensors = np.concatenate([readings[part["name"]] for part in robot["observation"]])
         action = policy.run(["action"], {"sensors": np.float32([sensors])})[0][0]
-        target = pose + robot["action_scale"] * action
+        lifts = np.sin(phase + 2 * np.pi * np.array(robot["step_phases"])).clip(0) * command.any()
+        target = pose + lifts * robot["step_angles"] + robot["action_scale"] * action
         for _ in range(round(robot["control_seconds"] / model.opt.timestep)):
             torques = kp * (target - data.qpos[angles]) - kd * data.qvel[speeds]
             data.qfrc_applied[speeds] = np.clip(torques, -most, most)

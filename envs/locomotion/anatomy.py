@@ -162,3 +162,19 @@ def gait_phases(positions: np.ndarray) -> np.ndarray:
     is_left = positions[:, 1] > positions[:, 1].mean()
     ahead = (positions[None, :, 0] > positions[:, None, 0]) & (is_left == is_left[:, None])
     return (ahead.sum(axis=1) + is_left) % 2 / 2
+
+
+def step_angles(
+    skeleton: Skeleton, feet: Sequence[Foot], pose: np.ndarray, height: float
+) -> np.ndarray:
+    """Returns how far each joint turns from the pose to lift its foot straight up by `height`."""
+    angles, wanted = pose.copy(), np.add(foot_positions(skeleton, feet, pose), (0, 0, height))
+    for _ in range(20):  # Damped, as a straight leg cannot lift its foot by a small turn.
+        now, *turned = (
+            foot_positions(skeleton, feet, angles + turn).ravel()
+            for turn in 1e-4 * np.eye(len(pose) + 1, len(pose), -1)
+        )
+        slopes = (turned - now) / 1e-4
+        damping = 0.05 * np.square(slopes).max() * np.eye(len(pose))
+        angles += np.linalg.solve(slopes @ slopes.T + damping, slopes @ (wanted.ravel() - now))
+    return (angles - pose).round(3) + 0.0

@@ -44,7 +44,7 @@ class LocomotionBatch(EnvBatch):
         self._rewards = {name: (terms.REWARDS | own)[name] for name in settings.rewards.weights}
         self._generators = [np.random.default_rng(0) for _ in range(size)]
         self._ended, self._ages = np.ones(size, bool), np.zeros(size, int)
-        self._actions = np.zeros((size, len(robot.pose)))
+        self._actions, self._targets = np.zeros((2, size, len(robot.pose)))
         self._commands, self._feet = np.zeros((size, 3)), np.zeros((size, len(robot.feet), 3))
         self._frictions, self._masses, self._headings = np.zeros((3, size))
         self._delays, self._next_command, self._next_push = np.zeros((3, size), int)
@@ -67,6 +67,8 @@ class LocomotionBatch(EnvBatch):
             "stiffness": robot.stiffness,
             "damping": robot.damping,
             "effort_limits": np.minimum(robot.effort, 1e9),
+            "step_angles": robot.step_angles,
+            "step_phases": robot.joint_phases,
         }
         return {
             "control_seconds": self._seconds,
@@ -126,7 +128,7 @@ class LocomotionBatch(EnvBatch):
         # After the reward, so that a command is observed before it is paid for.
         for env in np.flatnonzero(self._ages == self._next_command).tolist():
             self._draw_command(env, self._settings.commands.seconds)
-            state.clock = self._clock()[0]
+            state.clock = self._clock()
         seen, noise = self._observer(state), self._observer.noise
         draws = np.array([generator.random(len(noise)) for generator in self._generators])
         scale = self._settings.randomization.noise * self.difficulty
@@ -177,8 +179,11 @@ class LocomotionBatch(EnvBatch):
         """Steps or resets each world."""
         robot, first, substeps = self.robot, self._ended, self._settings.substeps
         last_actions, self._actions = self._actions, np.where(first[:, None], 0.0, actions)
-        targets = np.array([last_actions, self._actions], float)
-        before, now = (robot.pose + self._settings.action_scale * targets).tolist()
+        assist = robot.step_angles * self._lifts(robot.joint_phases)
+        targets = (
+            robot.pose + ~first[:, None] * assist + self._settings.action_scale * self._actions
+        )
+        before, now, self._targets = self._targets.tolist(), targets.tolist(), targets
         self._ages += 1
         for env in np.flatnonzero(~first & (self._ages == self._next_push)).tolist():
             self._push(env)
@@ -205,7 +210,7 @@ class LocomotionBatch(EnvBatch):
         feet = shins[:, :3] + Rotation.from_quat(shins[:, 3:]).apply(self._foot_points)
         feet = feet.reshape(self.size, count, 3)
         moved, self._feet = (feet - self._feet) * ~self._ended[:, None, None], feet
-        contacts, (clock, wanted_heights) = touching[:, self._foot_links], self._clock()
+        contacts = touching[:, self._foot_links]
         return State(
             command=self._commands,
             velocity=(read[:, None, 7:10] @ trunk)[:, 0],
@@ -222,8 +227,8 @@ class LocomotionBatch(EnvBatch):
             foot_contacts=contacts,
             other_contacts=touching[:, :-1].sum(axis=1) - contacts.sum(axis=1),
             trunk_contact=touching[:, -1],
-            clock=clock,
-            wanted_foot_heights=wanted_heights,
+            clock=self._clock(),
+            wanted_foot_heights=self._settings.step_height * self._lifts(robot.phases),
             friction=self._frictions,
             mass_factor=self._masses,
             seconds=self._ages * self._seconds,
@@ -232,14 +237,16 @@ class LocomotionBatch(EnvBatch):
             weight=robot.weight,
         )
 
-    def _clock(self) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the clock, and how high it wants each foot."""
-        phase = (2 * np.pi * self._seconds / self._settings.gait_seconds * self._ages)[:, None]
-        moves = self._commands.any(axis=1, keepdims=True)
-        lifts = np.maximum(np.sin(phase + 2 * np.pi * self.robot.phases), 0)
-        return moves * np.hstack(
-            [np.sin(phase), np.cos(phase)]
-        ), moves * self._settings.step_height * lifts
+    def _wave(self, phases: np.ndarray) -> np.ndarray:
+        """Returns the sine of the gait at each of these offsets, or 0 when told to stand."""
+        strides = (self._ages * self._seconds / self._settings.gait_seconds)[:, None]
+        return self._commands.any(axis=1, keepdims=True) * np.sin(2 * np.pi * (strides + phases))
+
+    def _clock(self) -> np.ndarray:
+        return self._wave(np.array([0, 0.25]))
+
+    def _lifts(self, phases: np.ndarray) -> np.ndarray:
+        return np.maximum(self._wave(phases), 0)
 
     def render(self) -> np.ndarray:
         picture, state = self.worlds[0].render(np.degrees(self._headings[0])), self.state

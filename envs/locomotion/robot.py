@@ -50,6 +50,10 @@ class Robot:
             foot.radius - z for foot, z in zip(self.feet, positions[:, 2], strict=True)
         )
         self.phases = anatomy.gait_phases(positions)
+        self.step_angles = anatomy.step_angles(skeleton, self.feet, self.pose, settings.step_assist)
+        self.joint_phases = np.zeros(len(self.pose))
+        for foot, phase in zip(self.feet, self.phases, strict=True):
+            self.joint_phases[np.array(skeleton.chain(foot.body)) - 1] = phase
         self.mirror = anatomy.find_mirror(skeleton, self.feet, self.pose)
 
     def _by_joint(self, setting: str, value: float | dict) -> np.ndarray:

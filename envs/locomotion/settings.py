@@ -44,8 +44,8 @@ class Rewards(Settings):
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
     """
 
-    velocity: float = 2.5
-    yaw_rate: float = 1.25
+    velocity: float = 3.5
+    yaw_rate: float = 1.5
     stepping: float = 1.0
     bouncing: float = -1.0
     rocking: float = -0.05
@@ -143,6 +143,7 @@ class Locomotion(Settings):
         episode_seconds: The time limit.
         gait_seconds: The time in which each foot should take one step.
         step_height: How high it should lift, in metres.
+        step_assist: How high the joints' targets lift it by themselves, before the action is added.
         observations: Your terms that the policy sees, as `{'name': @function}`.
         privileged_observations: Those that only the critic sees.
         terminations: Your conditions that end an episode as a fall.
@@ -161,8 +162,9 @@ class Locomotion(Settings):
     control_seconds: Positive = 0.02
     substeps: Count = 4
     episode_seconds: Positive = 20.0
-    gait_seconds: Positive = 0.4
-    step_height: NonNegative = 0.08
+    gait_seconds: Positive = 0.36
+    step_height: NonNegative = 0.07
+    step_assist: NonNegative = 0.09
     observations: dict = dataclasses.field(default_factory=dict)
     privileged_observations: dict = dataclasses.field(default_factory=dict)
     terminations: dict = dataclasses.field(default_factory=dict)

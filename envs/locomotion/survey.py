@@ -9,7 +9,7 @@ import numpy as np
 
 from .batch import LocomotionBatch
 from .robot import Robot
-from .settings import Locomotion, Randomization
+from .settings import Commands, Locomotion, Randomization
 
 _A1_LEG = 0.4  # Metres. Times scale with the root of a leg's length, as a pendulum's do.
 _STABLE = 1.3  # Explicit PD chatters once Kd · dt · agility passes 2.
@@ -23,7 +23,7 @@ class Survey(NamedTuple):
 
 
 def survey(urdf: str) -> Survey:
-    settings = Locomotion(urdf, randomization=_CALM)
+    settings = Locomotion(urdf, commands=Commands(standing=1), randomization=_CALM)
     with contextlib.closing(LocomotionBatch(settings, 1, None)) as batch:
         robot, agility = batch.robot, batch.worlds[0].agility()
     load, pace = (
@@ -43,8 +43,9 @@ def survey(urdf: str) -> Survey:
         damping=_rounded(min(wanted, _STABLE * substeps / settings.control_seconds / agility)),
         effort=None if has_efforts else _rounded(0.7 * load),
         substeps=substeps,
-        gait_seconds=round(0.4 * pace, 2),
-        step_height=_rounded(0.2 * robot.leg_length),
+        gait_seconds=round(settings.gait_seconds * pace, 2),
+        step_height=_rounded(settings.step_height * pace**2),
+        step_assist=_rounded(settings.step_assist * pace**2),
     )
     lines = [
         f"Found {len(robot.pose)} joints, {robot.skeleton.mass:.3g} kg, "
@@ -110,6 +111,7 @@ Locomotion.substeps = {settings.substeps}  # Of the physics, in each control ste
 # The gait that it is paid for.
 Locomotion.gait_seconds = {settings.gait_seconds}
 Locomotion.step_height = {settings.step_height}  # m
+Locomotion.step_assist = {settings.step_assist}  # m that a foot lifts before any action is added.
 
 # {symmetry}, going by its geometry in this pose.
 Env.symmetry = {bool(robot.mirror)}
