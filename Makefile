@@ -60,7 +60,7 @@ test-deploy: .venv/.all
 soak: .venv/.all
 	$(BIN)/python tests/support/soak.py $(FLAGS)
 
-benchmark: .venv/.all .build/peers/.done
+benchmark: .venv/.all .build/peers/.done .build/sbx/.done
 	$(BIN)/python benchmarks/speed.py $(FLAGS)
 
 pins: .venv/.all
@@ -87,5 +87,10 @@ $(BIN)/uv:
 
 .build/peers/.done: benchmarks/peers/requirements.txt | $(BIN)/uv
 	$(BIN)/python -m venv --without-pip .build/peers
-	$(call install,.build/peers/bin/python,-r $<)
+	$(call install,.build/peers/bin/python,-r $< -e .)
+	touch $@
+
+.build/sbx/.done: benchmarks/peers/requirements-sbx.txt | $(BIN)/uv
+	$(BIN)/python -m venv --without-pip .build/sbx
+	$(BIN)/uv pip install --quiet --python .build/sbx/bin/python -r $<
 	touch $@

@@ -1,6 +1,6 @@
 """Antics: reinforcement learning for TensorFlow 2 and Keras 3, in the TF-Agents style."""
 
-from .api import compare, evaluate, export, import_sb3, load_policy, sweep, train, tune
+from .api import compare, evaluate, export, import_sb3, load_policy, record, sweep, train, tune
 from .base.errors import AnticsError, ConfigError, Interrupted
 from .training.callbacks import Callback
 
@@ -14,6 +14,7 @@ __all__ = [
     "export",
     "import_sb3",
     "load_policy",
+    "record",
     "sweep",
     "train",
     "tune",

@@ -36,6 +36,7 @@ def train(
     init_from: PathLike | None = None,
     allow_config_change: bool = False,
     callbacks: "Sequence[Callback]" = (),
+    dataset: PathLike | None = None,
 ) -> "Record":
     """Trains until the budget is spent, resuming if `root_dir` holds a run.
 
@@ -50,6 +51,7 @@ def train(
         init_from: A run whose weights and normalizers a new run starts from.
         allow_config_change: Whether to resume with other settings than the stored ones.
         callbacks: They follow those of `Experiment.callbacks`.
+        dataset: Recorded episodes to learn from: a folder, or a Minari id on this machine.
 
     Returns:
         The contents of `result.json`.
@@ -72,6 +74,7 @@ def train(
         contextlib.ExitStack() as cleanup,
     ):
         files, params = [os.fspath(file) for file in _listed(gin_files)], _lines(gin_params)
+        params += gin_text.dataset_binding(dataset)
         # A mistake in these, or in the folder, need not wait for TensorFlow to load.
         sources = [part for file in files for part in reader.read(file)] + reader.from_params(
             params
@@ -247,6 +250,32 @@ def evaluate(
     from .training import stored
 
     return stored.evaluate(run, checkpoint, episodes, env, _lines(gin_params), seed, film)
+
+
+def record(
+    root_dir: PathLike,
+    *,
+    output: PathLike,
+    episodes: int = 10,
+    checkpoint: str | int = "latest",
+    env: str | Callable[..., object] | None = None,
+    gin_params: GinParams = (),
+    seed: int = 0,
+) -> "Record":
+    """Writes episodes of a stored policy to the new folder `output`, as a Minari dataset.
+
+    The other arguments are as for `evaluate`.
+
+    Returns:
+        The episodes' scores as `evaluate` gives them, their `steps` and the `dataset_id`.
+    """
+    from .runs.folder import RunFolder
+
+    run, params = RunFolder.existing(root_dir), _lines(gin_params)
+    load_tf_agents()
+    from .training import stored
+
+    return stored.record(run, checkpoint, episodes, env, params, seed, os.fspath(output))
 
 
 def load_policy(root_dir: PathLike, *, checkpoint: str | int = "latest") -> "Policy":

@@ -74,7 +74,13 @@ class Agent(Settings, TFAgent):
     frame_stack: _Frames = 1
     training_mode: bool = False
 
-    _from_caller: ClassVar = ("time_step_spec", "action_spec", "seed", "replicas", "symmetries")
+    _from_caller: ClassVar[Sequence[str]] = (
+        "time_step_spec",
+        "action_spec",
+        "seed",
+        "replicas",
+        "symmetries",
+    )
     distributable: ClassVar[bool] = False
     remembers: ClassVar[bool] = False  # Whether its networks may have a memory.
 
@@ -84,9 +90,7 @@ class Agent(Settings, TFAgent):
             raise ConfigError(
                 f"{type(self).__name__} cannot train on several replicas; PPO and A2C can."
             )
-        points = [(0, self.discount)] if isinstance(self.discount, float) else self.discount
-        if max(value for _, value in points) > 1:
-            raise ConfigError(f"{type(self).__name__}.discount must be from 0 to 1.")
+        self._check_is_fraction("discount", self.discount)
         self.progress = tf.Variable(0.0, trainable=False)  # The share of the budget that is spent.
         self._choose_inputs(time_step_spec.observation)
         self.actions = ActionDecoder(action_spec)
@@ -109,6 +113,11 @@ class Agent(Settings, TFAgent):
             train_sequence_length=None,
             train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False),
         )
+
+    def _check_is_fraction(self, name: str, schedule: Schedule) -> None:
+        points = [(0, schedule)] if isinstance(schedule, float) else schedule
+        if max(value for _, value in points) > 1:
+            raise ConfigError(f"{type(self).__name__}.{name} must be from 0 to 1.")
 
     def _choose_inputs(self, observation_spec: Spec) -> None:
         name = type(self).__name__

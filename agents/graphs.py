@@ -27,23 +27,25 @@ def repeat(
 ) -> Metrics:
     """Calls `step(index, carried)` in a graph loop, `count` times or until the index `stop`.
 
-    Returns each metric as a vector of `count` numbers, which are 0 from `stop` on.
+    Returns the `count` values of each metric, which are 0 from `stop` on.
     """
     traced = tf.function(functools.partial(step), autograph=False).get_concrete_function(
         tf.constant(0), carried
     )
-    tags = sorted(traced.structured_outputs[0])
+    shapes = {tag: each.shape for tag, each in sorted(traced.structured_outputs[0].items())}
+    sizes = [shape.num_elements() for shape in shapes.values()]
     call = step if tf.executing_eagerly() else traced  # The former, for a debugger.
 
     def body(index: Tensor, carried: Nest, table: Tensor) -> tuple[Tensor, Nest, Tensor]:
         metrics, carried = call(index, carried)
-        row = tf.stack([metrics[tag] for tag in tags])
+        row = tf.concat([tf.reshape(metrics[tag], [-1]) for tag in shapes], 0)
         return index + 1, carried, tf.tensor_scatter_nd_update(table, [[index]], [row])
 
     *_, table = tf.while_loop(
         lambda index, *_: index < (count if stop is None else stop),
         body,
-        (tf.constant(0), carried, tf.zeros([count, len(tags)])),
+        (tf.constant(0), carried, tf.zeros([count, sum(sizes)])),
         parallel_iterations=1,
     )
-    return dict(zip(tags, tf.unstack(table, axis=1), strict=True))
+    columns = zip(shapes, tf.split(table, sizes, 1), strict=True)
+    return {tag: tf.reshape(column, [count, *shapes[tag]]) for tag, column in columns}

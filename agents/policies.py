@@ -8,7 +8,7 @@ from tf_agents.policies.tf_policy import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from ..base.errors import ConfigError, ShapeError
-from .maths.distributions import to_uniform
+from .maths.distributions import at_random
 from .networks.actions import ActionDecoder
 from .perception import Perception
 from .randomness import RandomStream
@@ -117,7 +117,7 @@ class CollectPolicy(Policy):
             last_noise = noise = tf.where(is_first, noise, carried)
         sample = percept.distribution.sample(noise)
         if self._acts_at_random is not None:
-            sample = tf.where(self._acts_at_random, to_uniform(noise), sample)
+            sample = tf.where(self._acts_at_random, at_random(percept.distribution, noise), sample)
         state = (last_noise, percept.state) if self.state_size else last_noise
         step = PolicyStep(self._decode(sample), state, {"sample": sample} | percept.memories)
         return _with_outer_shape(step, time_step)

@@ -1,6 +1,7 @@
 """Gin as text: decoded, parsed and compared, with nothing imported or looked up."""
 
 import json
+import os
 import pprint
 import tokenize
 from collections.abc import Iterator
@@ -100,3 +101,8 @@ def referenced_names(value: object) -> Iterator[str]:
     elif isinstance(value, dict | list | tuple):
         for item in value.values() if isinstance(value, dict) else value:
             yield from referenced_names(item)
+
+
+def dataset_binding(dataset: str | os.PathLike[str] | None) -> list[str]:
+    """Returns the line that `--dataset` stands for, if it is given."""
+    return [] if dataset is None else [f"Experiment.dataset = {os.fspath(dataset)!r}"]

@@ -21,14 +21,17 @@ from antics.base.limits import available_cpus
 from antics.config import gin_files
 
 HERE = Path(__file__).absolute().parent
-PEERS_PYTHON = HERE.parent / ".build/peers/bin/python"
 os.environ["PYTHONPATH"] = str(HERE.parent / "tests/support")  # For its envs.
+_OF_ENVS = "Env.", "Locomotion."
+
+
+def _bindings(experiment):
+    return gin_text.bindings("\n".join(source.text for source in gin_files.read(experiment)))
 
 
 def settings_of(experiment):
-    text = "\n".join(source.text for source in gin_files.read(experiment))
     settings = {}
-    for key, value in gin_text.bindings(text).items():
+    for key, value in _bindings(experiment).items():
         with contextlib.suppress(SyntaxError):
             value = ast.literal_eval(value)
         settings[re.sub(r"\w+\.", "", key)] = value  # "critic/Mlp.sizes" is "critic/sizes".
@@ -78,7 +81,9 @@ def peer(name, experiment, seconds, **changes):
         "torch_threads": 1,
         "subprocesses": False,
     }
-    command = [PEERS_PYTHON, HERE / f"peers/run_{name}.py", json.dumps(settings | changes)]
+    # SBX needs another TensorFlow Probability than TF-Agents does.
+    python = HERE.parent / ".build" / ("sbx" if name == "sbx" else "peers") / "bin/python"
+    command = [python, HERE / f"peers/run_{name}.py", json.dumps(settings | changes)]
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             command, cwd=folder, capture_output=True, text=True, start_new_session=True
@@ -89,14 +94,16 @@ def peer(name, experiment, seconds, **changes):
 
 
 def bare_physics(experiment, seconds, as_in_reference):
-    """Counts only the time inside `stepSimulation`, with as many ants as the experiment has."""
+    """Counts only the time inside `stepSimulation`, with as many robots as the experiment has."""
     cores = available_cpus()
-    shares = [(settings_of(experiment)["count"] // cores or 1, seconds, as_in_reference)] * cores
+    count = settings_of(experiment)["count"] // cores or 1
+    shares = [(experiment, count, seconds, as_in_reference)] * cores
     with multiprocessing.get_context("spawn").Pool(cores) as pool:
         return {"steps/s": sum(pool.starmap(_step_worlds, shares))}
 
 
-def _step_worlds(count, seconds, as_in_reference):
+def _step_worlds(experiment, count, seconds, as_in_reference):
+    from antics.config.bindings import Config
     from antics.envs import Env
     from antics.envs.backends.registry import make_batch
     from antics.envs.bullet.world import pybullet
@@ -105,7 +112,11 @@ def _step_worlds(count, seconds, as_in_reference):
         reset = pybullet.resetSimulation
         pybullet.resetSimulation = lambda flags, **on: reset(**on)
         pybullet.setCollisionFilterGroupMask = pybullet.unloadPlugin = lambda *_: None
-    batch, step = make_batch(Env(), count), pybullet.stepSimulation
+    with Config() as config:
+        lines = [f"{k} = {v}" for k, v in _bindings(experiment).items() if k.startswith(_OF_ENVS)]
+        config.apply(gin_files.from_params(lines))
+        env = Env()
+    batch, step = make_batch(env, count), pybullet.stepSimulation
     calls, spent = 0, 0.0
 
     def timed_step(client):
@@ -117,6 +128,7 @@ def _step_worlds(count, seconds, as_in_reference):
     pybullet.stepSimulation = timed_step
     batch.reset(range(count))
     random, end = np.random.default_rng(os.getpid()), time.monotonic() + seconds
+    noise = np.exp(settings_of(experiment)["initial_log_std"])
     while time.monotonic() < end:
-        batch.step(random.normal(size=(count, 8)).clip(-1, 1))
-    return calls / spent
+        batch.step(random.normal(0, noise, (count, *batch.task.action_shape)).clip(-1, 1))
+    return calls / getattr(env.id, "substeps", 1) / spent

@@ -15,7 +15,8 @@ from contestants import HERE, antics, available_cpus, bare_physics, peer
 sys.path.append(str(HERE.parent / "tests/support"))
 from fake_gcs import FakeGcs
 
-ANT = "ppo_kl_ant"
+ANT, A1 = "ppo_kl_ant", "ppo_kl_a1"
+LOCOMOTION = "antics.envs:Locomotion-v0"
 NATURE_CNN, LSTM = str(HERE / "nature_cnn.gin"), str(HERE / "lstm.gin")
 REFERENCE_ANT = "Env.id='pybullet_envs_gymnasium:AntBulletEnv-v0'"
 
@@ -40,6 +41,10 @@ def cases(seconds):
             )
             for threads in sorted({1, available_cpus()})
         }
+
+    def against_sbx(agent):
+        experiment = str(HERE / f"{agent.lower()}_pendulum.gin")
+        return {"antics": ours(experiment, 700), "sbx": partial(peer, "sbx", experiment, seconds)}
 
     subprocesses = partial(peer, "sb3", seconds=seconds, subprocesses=True)
     return {
@@ -73,6 +78,15 @@ def cases(seconds):
             "sb3, SubprocVecEnv": partial(subprocesses, "a2c_panda_reach"),
         },
         "ddpg": {"antics": ours("ddpg_pendulum", 450), **torch("sb3", "ddpg_pendulum")},
+        "dqn": {"antics": ours("dqn_cartpole", 3000), **torch("sb3", "dqn_cartpole")},
+        "sac": against_sbx("SAC"),
+        "tqc": against_sbx("TQC"),
+        "robot": {
+            "antics": ours(A1, 3500),
+            "sb3, DummyVecEnv": partial(peer, "sb3", A1, seconds, id=LOCOMOTION),
+            "sb3, SubprocVecEnv": partial(subprocesses, A1, id=LOCOMOTION),
+            "bare physics": partial(bare_physics, A1, seconds / 2, False),
+        },
         "pixels": {"antics": ours(NATURE_CNN, 400), **torch("sb3", NATURE_CNN)},
         "recurrent": {"antics": ours(LSTM, 5000), **torch("sb3", LSTM)},
         "growth": {

@@ -3,6 +3,7 @@
 from absl import flags
 
 from ..base.errors import ConfigError
+from ..base.gin_text import dataset_binding
 from ..runs.archives import Record
 
 SEARCH = "search", "trials", "storage", "finalists", "fresh_seeds", "prune"
@@ -58,13 +59,34 @@ def define_training(values: flags.FlagValues) -> None:
     flags.DEFINE(_WholeNumber(), "steps", None, "The budget. A larger one extends a run.", values)
     flags.DEFINE_integer("seed", None, "By default one is chosen, and stored.", flag_values=values)
     flags.DEFINE_string("init_from", None, "A run whose weights a new run starts from.", values)
+    dataset = "Recorded episodes to learn from: a folder, or a Minari id on this machine."
+    flags.DEFINE_string("dataset", None, dataset, values)
     flags.DEFINE_bool("allow_config_change", False, "Resume with other settings.", values)
 
 
 def training(values: flags.FlagValues) -> Record:
     """Returns what `train`, `sweep` and `tune` all take, beside the folder."""
     own = {name: values[name].value for name in ("env", "steps", "init_from")}
-    return own | {"gin_files": values.gin_file, "gin_params": values.gin_param}
+    return own | {"gin_files": values.gin_file, "gin_params": gin_params(values)}
+
+
+def gin_params(values: flags.FlagValues) -> list[str]:
+    return [*values.gin_param, *dataset_binding(values.dataset)]
+
+
+def define_playing(values: flags.FlagValues) -> None:
+    define_root_dir(values)
+    flags.DEFINE_integer("episodes", 10, "How many to play.", lower_bound=1, flag_values=values)
+    define_checkpoint(values)
+    define_env(values)
+    define_gin_param(values)
+    flags.DEFINE_integer("seed", 0, "Of the environments.", lower_bound=0, flag_values=values)
+
+
+def playing(values: flags.FlagValues) -> Record:
+    """Returns what `evaluate` and `record` both take."""
+    own = {name: values[name].value for name in ("episodes", "checkpoint", "env", "seed")}
+    return own | {"root_dir": required(values, "root_dir"), "gin_params": values.gin_param}
 
 
 def define_sweep(values: flags.FlagValues) -> None:

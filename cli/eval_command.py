@@ -15,27 +15,14 @@ from . import common_flags
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    common_flags.define_root_dir(values)
-    flags.DEFINE_integer("episodes", 10, "How many to score.", lower_bound=1, flag_values=values)
-    common_flags.define_checkpoint(values)
-    common_flags.define_env(values)
-    common_flags.define_gin_param(values)
-    flags.DEFINE_integer("seed", 0, "Of the environments.", lower_bound=0, flag_values=values)
+    common_flags.define_playing(values)
     flags.DEFINE_string("video", None, "An .mp4 or .gif file in which to film an episode.", values)
     flags.DEFINE_bool("json", False, "Print one JSON object.", values)
 
 
 def run(values: flags.FlagValues) -> str:
     try:
-        report = api.evaluate(
-            common_flags.required(values, "root_dir"),
-            episodes=values.episodes,
-            checkpoint=values.checkpoint,
-            env=values.env,
-            gin_params=values.gin_param,
-            seed=values.seed,
-            video=values.video,
-        )
+        report = api.evaluate(**common_flags.playing(values), video=values.video)
     except VideoError as error:
         error.output = _shown(error.report, values.json)
         raise

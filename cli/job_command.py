@@ -40,8 +40,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> str:
     seeds = common_flags.seeds(values)
-    if values.init_from and not values.init_from.startswith(BUCKET_PREFIX):
-        raise ConfigError("--init_from must be in a bucket: a pod cannot see a local folder.")
+    for name in ("init_from", "dataset"):
+        if (path := values[name].value) and not path.startswith(BUCKET_PREFIX):
+            raise ConfigError(f"--{name} must be in a bucket: a pod cannot see a local folder.")
     sweeps.check_not_overridden(values.sweep + values.search, values.env, values.steps)
     passed_on = "env", "steps", "seed", "init_from", "allow_config_change"
     settings = (
@@ -59,7 +60,7 @@ def run(values: flags.FlagValues) -> str:
         common_flags.required(values, "image"),
         common_flags.required(values, "root_dir"),
         values.gin_file,
-        values.gin_param,
+        common_flags.gin_params(values),
         [f"--{name}={values[name].value}" for name in passed_on if values[name].present]
         + _search_flags(values),
         sweeps.expand(values.sweep, seeds),

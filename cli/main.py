@@ -21,6 +21,7 @@ COMMANDS = {
     "tune": "Search for good settings.",
     "settings": "Show what can be set, with defaults and meanings.",
     "eval": "Score a trained policy, or film it.",
+    "record": "Write episodes of a trained policy as a Minari dataset.",
     "compare": "Compare runs, over seeds.",
     "export": "Write a policy as a SavedModel, LiteRT or ONNX file.",
     "import_sb3": "Turn a Stable-Baselines3 model into a run.",

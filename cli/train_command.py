@@ -25,7 +25,7 @@ def run(values: flags.FlagValues) -> str:
     shared = common_flags.training(values)
     shared |= {"seed": values.seed, "allow_config_change": values.allow_config_change}
     if values.verbose:
-        shared["gin_params"] = [*values.gin_param, "Machine.verbose = True"]
+        shared["gin_params"].append("Machine.verbose = True")
     if not (seeds or values.sweep):
         if values.parallel:
             raise ConfigError("--parallel needs --seeds or --sweep.")

@@ -15,6 +15,7 @@ _STATE = "_CONFIG", "_OPERATIVE_CONFIG", "_IMPORTS", "_SINGLETONS"
 # Those that the first release lacked, each with the class that makes it by default.
 _NEWER_NAMES = {
     **dict.fromkeys(("ByKey", "Cnn", "Curriculum", "Gru", "Locomotion", "Lstm", "Symmetry")),
+    **dict.fromkeys(("BC", "DQN", "Offline", "Prioritized", "TQC")),
     **dict.fromkeys(("Commands", "Randomization", "Rewards"), "Locomotion"),
 }
 

@@ -23,7 +23,7 @@ _THEIR_NAMES = {
     "reward_scale": "reward_scale_factor",
     "replay_capacity": "buffer_size replay_buffer_capacity",
     "random_steps": "learning_starts initial_collect_steps",
-    "target_rate": "tau target_update_tau",
+    "target_rate": "tau target_update_tau target_update_interval target_update_period",
     "updates_per_step": "gradient_steps train_steps_per_iteration",
     "actor_every": "policy_delay actor_update_period",
     "noise": "action_noise exploration_noise_std ou_stddev",
@@ -31,6 +31,10 @@ _THEIR_NAMES = {
     "max_kl": "target_kl",
     "damping": "cg_damping",
     "conjugate_gradient_steps": "cg_max_steps",
+    "epsilon": "epsilon_greedy exploration_fraction exploration_final_eps",
+    "critic_count": "n_critics",
+    "quantiles": "n_quantiles",
+    "dropped_quantiles": "top_quantiles_to_drop_per_net",
     "sizes": "net_arch fc_layer_params",
     "activation": "activation_fn",
     "clip": "clip_range",
@@ -52,6 +56,8 @@ _THEIR_NAMES = {
 }
 _THEIR_AGENTS = {
     "PPO": "PPOAgent PPOClipAgent PPOKLPenaltyAgent",
+    "BC": "BehavioralCloningAgent",
+    "DQN": "DqnAgent DdqnAgent",
     "DDPG": "DdpgAgent",
     "TD3": "Td3Agent",
     "SAC": "SacAgent",

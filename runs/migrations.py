@@ -23,7 +23,7 @@ _UNSTORED_DEFAULTS = re.compile(
     r"\w+\.(policy|value)_network = @Mlp|A2C\.optimizer = @RMSprop|(?!A2C\.)\w+\.optimizer = @Adam"
     r"|PPO\.objective = @KLPenalty\(\)|(\w+/)*Env\.kwargs = \{\}"
     r"|Experiment\.(agent = @PPO|collector = @Rollouts|callbacks = \[\])"
-    r"|Experiment\.split_over_replicas = False"
+    r"|Experiment\.(split_over_replicas = False|dataset = None)|TD3\.bc_alpha = None"
     r"|Evaluation\.on_training_env = False"
     r"|(\w+/)*Env\.(action_mask|symmetry) = False|\w+\.(frame_stack = 1|training_mode = False)"
     r"|(\w+/)*Env\.log_info_(sum|mean) = \[\]"

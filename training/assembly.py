@@ -24,6 +24,7 @@ from . import robots
 from .callbacks import by_name
 from .evaluation import Evaluator, check_same_spaces
 from .request import Plan, Request, configure
+from .sources.offline import Offline, fill
 from .sources.source import Source
 
 _log = logging.getLogger(__name__)
@@ -33,7 +34,6 @@ _log = logging.getLogger(__name__)
 class Components:
     env: BatchedEnvironment
     agent: Agent
-    replay: ReplayBuffer | None
     source: Source
     evaluator: Evaluator
     specs: Description  # What the agent is for, as `run.json` holds it.
@@ -81,8 +81,25 @@ class Components:
         elif runs_user_code:
             _open_second_copy(evaluator, plan, simulation.seed_every_episode)
         config.check_all_used()
-        replay = agent.replay if isinstance(agent, OffPolicyAgent) else None
-        return cls(env, agent, replay, collector, evaluator, specs)
+        return cls(env, agent, collector, evaluator, specs)
+
+    @property
+    def replay(self) -> ReplayBuffer | None:
+        """The buffer that the run must store. An offline one is read from its dataset again."""
+        is_stored = not isinstance(self.source, Offline)
+        return self.agent.replay if is_stored and isinstance(self.agent, OffPolicyAgent) else None
+
+    def load_dataset(self, plan: Plan) -> None:
+        if not (plan.experiment.dataset and isinstance(self.agent, OffPolicyAgent)):
+            return
+        from ..formats import datasets  # Other runs need not wait for Minari to load.
+
+        with datasets.opened(plan.experiment.dataset) as dataset:
+            dataset.check_fits(self.env.task, plan.env.name)
+            if isinstance(self.source, Offline):
+                self.source.load(self.agent, dataset, self.env.task)
+            else:
+                fill(self.agent, dataset, self.env.task)
 
     def info(self, plan: Plan, config: Config) -> Record:
         """Returns the contents of `run.json`."""

@@ -14,6 +14,7 @@ from ..runs import checkpoints, migrations
 from ..runs.checkpoints import Checkpoint, Progress
 from ..runs.storage import Storage
 from ..runs.writer import RunWriter
+from . import cloning
 from .callbacks import Callback, Run
 
 # What the names of a checkpoint's arrays begin with. The agent's have no prefix.
@@ -76,8 +77,20 @@ def _checked(part: Stateful, prefix: str, step: int) -> Arrays:
 class ReplayArchive(Callback):
     """Stores each chunk of a replay buffer once, when it fills. A checkpoint has only the rest."""
 
-    def __init__(self, replay: ReplayBuffer, writer: RunWriter, progress: Progress):
+    def __init__(
+        self,
+        replay: ReplayBuffer,
+        writer: RunWriter,
+        progress: Progress,
+        check_for_stop: Callable[[], None],
+    ):
         self._replay, self._writer, self._names = replay, writer, progress.replay_chunks
+        self._check_for_stop = check_for_stop
+
+    def on_start(self, run: Run) -> None:
+        for chunk in self._replay.take_full_chunks():  # A dataset's, which must not all queue.
+            self._names.append(self._writer.save_chunk(chunk))
+            self._writer.wait_for_room(self._check_for_stop)
 
     def on_update(self, run: Run, metrics: Mapping[str, float]) -> None:
         self._store_full_chunks()
@@ -127,7 +140,7 @@ def restore_model(agent: Agent, checkpoint: Checkpoint) -> None:
 
 def warm_start(agent: Agent, checkpoint: Checkpoint) -> list[str]:
     """Takes the policy, and each other part of the model that fits. Returns those that do not."""
-    arrays, skipped = agent_arrays(agent, checkpoint), []
+    arrays, skipped = cloning.with_head_for(agent, agent_arrays(agent, checkpoint)), []
     for part in agent.model_state():
         prefix = f"model/{part}/"
         if part in ("observations", "actor") or not state.misfits(agent.state(), arrays, prefix):

@@ -1,9 +1,10 @@
 """Scores a policy, on envs of its own."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
+from tf_agents.trajectories import Trajectory
 
 from ..agents import Agent
 from ..agents.randomness import RandomStream
@@ -42,7 +43,7 @@ class Evaluator:
         self._episodes = len(range(replicas.index, settings.episodes, replicas.count))
         self._steps = len(range(replicas.index, settings.steps or 0, replicas.count))
         count = env.count if settings.steps else max(1, min(env.count, self._episodes))
-        self._agent, self._described = agent, dataclasses.replace(env, count=count)
+        self.agent, self.described = agent, dataclasses.replace(env, count=count)
         self._specs, self._machine, self._check_for_stop = specs, machine, check_for_stop
         self._noise = RandomStream(seed, replicas.index, _NOISE_STREAM)
         self._is_open = self._owns_env = False
@@ -52,25 +53,32 @@ class Evaluator:
 
         `seed_every_episode` is what a trial of the same env has found, and saves another.
         """
-        self.borrow(self._machine.open(self._described, self._seed, self._check_for_stop))
+        self.borrow(self._machine.open(self.described, self._seed, self._check_for_stop))
         self._owns_env = True
-        check_same_spaces(self._specs, self.env.task.describe(), self._described.name)
+        check_same_spaces(self._specs, self.env.task.describe(), self.described.name)
         if seed_every_episode is not None:
             self.env.simulation.seed_every_episode = seed_every_episode
             self.env.simulation.current()
-        elif backend_for(self._described).runs_user_code:
+        elif backend_for(self.described).runs_user_code:
             trial.try_out(self.env.simulation)
 
     def borrow(self, env: BatchedEnvironment) -> None:
         """Evaluates on envs that another opens and closes. Each run drops their episodes."""
         self.env, self._is_open = env, True
-        policy = self._agent.policy
+        self.policy = self.agent.policy
         if not self._settings.deterministic:
-            policy = self._agent.sampling_policy(self._noise)
-        self.driver = Driver(env, policy, _HORIZON, record=False)
+            self.policy = self.agent.sampling_policy(self._noise)
+        self.driver = Driver(env, self.policy, _HORIZON, record=False)
 
     def run(self, attributes: Attributes | None = None) -> EpisodeTotals:
-        """`attributes` are set on the envs first."""
+        self.begin(attributes)
+        if self._settings.steps:
+            return EpisodeTotals.of(self._info_keys, self._steps, self._run_steps())
+        episodes = [each for _, ended in self.play(self.driver) for each in ended]
+        return EpisodeTotals.of(self._info_keys, sum(each.length for each in episodes), episodes)
+
+    def begin(self, attributes: Attributes | None = None) -> None:
+        """Sets `attributes` on the envs, and starts their first episodes."""
         if not self._is_open:
             self.open()
             # A walker's very first reset differs from later ones, and a resume must not show.
@@ -80,29 +88,25 @@ class Evaluator:
         self.env.seed(self._seed)
         self.env.simulation.restart_every(None)
         self.env.episodes.take_finished()
-        if self._settings.steps:
-            return EpisodeTotals.of(self._info_keys, self._steps, self._run_steps())
-        episodes = self._run_episodes()
-        return EpisodeTotals.of(self._info_keys, sum(each.length for each in episodes), episodes)
 
-    def _run_episodes(self) -> list[Episode]:
+    def play(self, driver: Driver) -> Iterator[tuple[Trajectory | None, list[Episode]]]:
+        """Yields each stretch that the driver runs, and the episodes that count among its ends."""
         # Each env has a quota. Taking the first to finish would favour short episodes.
         each, rest = divmod(self._episodes, self.env.batch_size)
         wanted = each + (np.arange(self.env.batch_size) < rest)
-        episodes = []
         while wanted.any():
-            self.driver.run(max_episodes=int(wanted.sum()))
+            stretch, ended = driver.run(max_episodes=int(wanted.sum())), []
             for episode in self.env.episodes.take_finished():
                 if wanted[episode.env]:
                     wanted[episode.env] -= 1
-                    episodes.append(episode)
+                    ended.append(episode)
+            yield stretch, ended
             cap = self._settings.max_episode_steps
             if not self.env.task.max_episode_steps and self.env.episodes.lengths.max() >= cap:
                 raise ConfigError(
                     f"An evaluation episode went on for {cap} steps. Give the env a time limit "
                     "with Env.max_episode_steps, or raise Evaluation.max_episode_steps."
                 )
-        return episodes
 
     def _run_steps(self) -> list[Episode]:
         end = self.env.episodes.steps + self._steps
@@ -117,6 +121,7 @@ class Evaluator:
 
     def close(self) -> None:
         if self._owns_env:
+            self._owns_env = False
             self.env.close()
 
 

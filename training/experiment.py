@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from .. import agents
+from ..agents.algorithms.off_policy import OffPolicyAgent
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
 from ..base.limits import available_cpus
@@ -26,6 +27,7 @@ from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
 from . import curricula, devices  # noqa: F401 (the former registers its gin name)
 from .sources import episodes  # noqa: F401 (registers its gin name)
+from .sources.offline import Offline
 from .sources.rollouts import Rollouts
 from .sources.source import Collector
 
@@ -47,7 +49,8 @@ class Experiment(Settings):
 
     Attributes:
         agent: Such as `@PPO` or `@SAC`.
-        collector: `@Rollouts`, or `@Episodes` for whole episodes.
+        collector: `@Rollouts`, `@Episodes` for whole episodes, or `@Offline` for a dataset alone.
+        dataset: A Minari dataset, as a folder or an id, that fills the replay buffer.
         steps: The budget of training steps. A run ends at the first update at or past it.
         seed: None chooses one, which the stored config then holds.
         stop_at_score: Ends the run early, at an evaluation with this mean return.
@@ -65,6 +68,7 @@ class Experiment(Settings):
     log_every: Natural = 0
     callbacks: Sequence[object] = ()
     split_over_replicas: bool = False
+    dataset: str | None = None
 
     def make_agent(self, specs: Description, replicas: Replicas | None = None) -> agents.Agent:
         _require_subclass("Experiment.agent", self.agent, agents.Agent, "@PPO")
@@ -75,11 +79,28 @@ class Experiment(Settings):
 
     def make_collector(self) -> Collector:
         _require_subclass("Experiment.collector", self.collector, Collector, "@Rollouts")
-        return self.collector()
+        collector = self.collector()
+        is_offline = isinstance(collector, Offline)
+        if _is_subclass(self.agent, agents.BC) and not is_offline:
+            raise ConfigError(
+                "BC learns from a dataset alone. Set Experiment.collector = @Offline."
+            )
+        if (is_offline or self.dataset) and not _is_subclass(self.agent, OffPolicyAgent):
+            raise ConfigError(
+                f"{self.agent.__name__} has no replay buffer for a dataset. Clone the dataset with "
+                "--gin_file=bc, and start from that run with --init_from."
+            )
+        if is_offline and not self.dataset:
+            raise ConfigError("This experiment learns from recorded episodes. Give it a --dataset.")
+        return collector
+
+
+def _is_subclass(value: object, base: type) -> bool:
+    return isinstance(value, type) and issubclass(value, base)
 
 
 def _require_subclass(setting: str, value: object, base: type, example: str) -> None:
-    if not (isinstance(value, type) and issubclass(value, base)):
+    if not _is_subclass(value, base):
         name = getattr(value, "__name__", value)
         raise ConfigError(
             f"{setting} must be a subclass of {base.__name__} such as {example}, not {name}."

@@ -73,7 +73,7 @@ class TrainLoop:
         source, simulation = self.components.source, self.components.env.simulation
         started, stepping_before = time.perf_counter(), simulation.seconds_stepping
         steps, keys = 0, self.plan.env.info_keys
-        blocks: Iterable[Trajectory] = ()
+        blocks: Iterable[Trajectory | None] = ()
         with self._stepping_envs():
             steps, blocks = source.next(steps_left)
         totals = self._over_replicas(
@@ -97,7 +97,7 @@ class TrainLoop:
             self._progress.updated_at = self._progress.steps
             self.notify("on_update", metrics | totals.summaries())
 
-    def _update(self, experience: Trajectory, new_steps: int) -> dict[str, float]:
+    def _update(self, experience: Trajectory | None, new_steps: int) -> dict[str, float]:
         self.is_mid_update = True
         self._agent.progress.assign(self._progress.updated_at / self.run.budget, read_value=False)
         try:

@@ -16,6 +16,7 @@ from ..config import gin_files, released
 from ..config.bindings import Config, with_defaults
 from ..envs import Env
 from ..runs.folder import RunFolder
+from . import cloning
 from .experiment import Evaluation, Experiment, Machine
 
 _log = logging.getLogger(__name__)
@@ -98,6 +99,8 @@ def configure(
         config.inherit()
         config.apply(with_earlier_values(gin_files.from_params(request.gin_params)))
     config.bind(env=request.env, steps=request.steps, seed=request.seed)
+    if stored and request.gin_files:
+        cloning.keep_policy_settings(config, stored, resumes=bool(resumed))
     config.check_macros()
 
 

@@ -4,11 +4,13 @@ import logging
 from typing import NamedTuple
 
 from ..base.errors import ConfigError
+from ..base.state import under
 from ..config.bindings import Config
 from ..envs.spaces import Description
 from ..runs import checkpoints
 from ..runs.checkpoints import Checkpoint
 from ..runs.folder import FAILURE, RunFolder
+from .checkpointing import REPLAY
 from .evaluation import check_same_spaces
 from .request import Request
 
@@ -19,6 +21,10 @@ class Resumption(NamedTuple):
     checkpoint: Checkpoint | None = None  # None for a new run.
     old_budget: int | None = None  # If it has grown.
     has_changes: bool = False
+
+
+def holds_replay(checkpoint: Checkpoint | None) -> bool:
+    return bool(checkpoint and under(REPLAY, checkpoint.arrays))
 
 
 def decide(
@@ -52,6 +58,11 @@ def decide(
         raise ConfigError(
             f"{run.root} holds a run with other settings: {listing}.\n"
             "Use another --root_dir, or --allow_config_change to carry on with the new ones."
+        )
+    if "Experiment.dataset" in changes and holds_replay(checkpoint):
+        raise ConfigError(
+            f"The replay buffer of {run.root} is filled, so its --dataset cannot change. "
+            "Start a new run with --init_from."
         )
     check_same_spaces(run.specs, specs, env_name)
     if changes:

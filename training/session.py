@@ -52,7 +52,9 @@ class Session:
             specs, name = self._components.specs, self._plan.env.name
             seen = checkpoints.stored_steps(storage)
             resumption = resuming.decide(self._folder, config, self._request, specs, name)
-            progress = self._restore(checkpoint := resumption.checkpoint)
+            if not resuming.holds_replay(checkpoint := resumption.checkpoint):
+                self._components.load_dataset(self._plan)
+            progress = self._restore(checkpoint)
 
             # Nothing is left to refuse. Only now does another trainer in this folder have to go.
             if replicas.index == 0:
@@ -166,7 +168,8 @@ class Session:
             if replay := components.replay:
                 if checkpoint:
                     checkpointing.restore_replay(agent, replay, checkpoint, self._folder.storage)
-                saving["replay"] = parts[REPLAY] = ReplayArchive(replay, writer, progress)
+                archive = ReplayArchive(replay, writer, progress, self._stop.check_grace)
+                saving["replay"] = parts[REPLAY] = archive
             interval = plan.machine.checkpoint_seconds
             self._checkpointer = Checkpointer(parts, writer, interval, stored, self._stop.check)
             saving["checkpoints"] = self._checkpointer

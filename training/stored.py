@@ -1,9 +1,9 @@
-"""Brings the agent of a stored run back, to evaluate or export it."""
+"""Brings the agent of a stored run back, to evaluate, record or export it."""
 
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import gin
 
@@ -11,14 +11,18 @@ from ..agents import Agent
 from ..base.errors import AnticsError, ConfigError, VideoError, first_message
 from ..config import gin_files
 from ..config.bindings import Config
+from ..envs.batch import Attributes
+from ..formats import datasets
 from ..runs import checkpoints
 from ..runs.archives import Record
+from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.storage import open_storage, write_file
 from . import robots
 from .checkpointing import restore_model
 from .evaluation import Evaluator
 from .experiment import Experiment, Machine
+from .recording import Recorder
 from .request import Plan, require_env, warn_of_dropped_kwargs
 
 _log = logging.getLogger(__name__)
@@ -66,16 +70,16 @@ def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
         write_file(output + suffix, data)
 
 
-def evaluate(
+@contextlib.contextmanager
+def _evaluator(
     run: RunFolder,
-    which: str | int,
+    checkpoint: Checkpoint,
     episodes: int,
     env: str | Callable | None,
     gin_params: Sequence[str],
     seed: int,
-    video: str | None,
-) -> Record:
-    checkpoint = checkpoints.load(run.storage, which)
+) -> Iterator[tuple[Evaluator, Attributes]]:
+    """Yields it open, with the attributes that a curriculum had given its envs."""
     require_env(run, env)
     with Config() as config, contextlib.ExitStack() as cleanup:
         config.apply_stored(run.config_text)
@@ -94,20 +98,53 @@ def evaluate(
         eval_env = plan.separate_eval_env or plan.env
         agent = plan.experiment.make_agent(run.specs)
         restore_model(agent, checkpoint)
-        attributes = {} if env else checkpoint.progress.eval_env_attributes
         evaluator = Evaluator(agent, eval_env, run.specs, settings, plan.machine, seed)
-        with contextlib.closing(evaluator):
-            evaluator.open()
-            config.check_all_used()
-            report = evaluator.run(attributes).report() | {"env_steps": checkpoint.progress.steps}
+        cleanup.callback(evaluator.close)
+        evaluator.open()
+        config.check_all_used()
+        yield evaluator, {} if env else checkpoint.progress.eval_env_attributes
+
+
+def evaluate(
+    run: RunFolder,
+    which: str | int,
+    episodes: int,
+    env: str | Callable | None,
+    gin_params: Sequence[str],
+    seed: int,
+    video: str | None,
+) -> Record:
+    checkpoint = checkpoints.load(run.storage, which)
+    with _evaluator(run, checkpoint, episodes, env, gin_params, seed) as (evaluator, attributes):
+        report = evaluator.run(attributes).report() | {"env_steps": checkpoint.progress.steps}
+        evaluator.close()
         if video:
             from ..formats.video import film
 
             try:
-                film(agent.policy, eval_env, seed, video, attributes)
+                film(evaluator.agent.policy, evaluator.described, seed, video, attributes)
             except AnticsError as error:
                 raise VideoError(f"--video failed: {first_message(error)}", report) from None
         return report
+
+
+def record(
+    run: RunFolder,
+    which: str | int,
+    episodes: int,
+    env: str | Callable | None,
+    gin_params: Sequence[str],
+    seed: int,
+    output: str,
+) -> Record:
+    datasets.check_is_new(output)
+    checkpoint = checkpoints.load(run.storage, which)
+    with _evaluator(run, checkpoint, episodes, env, gin_params, seed) as (evaluator, attributes):
+        recorder = Recorder(evaluator)
+        facts = {"algorithm_name": f"Antics {type(evaluator.agent).__name__}"}
+        played = recorder.episodes(attributes)
+        name = datasets.write(output, evaluator.env.task, recorder.env_spec(), played, facts)
+        return recorder.totals.report() | {"steps": recorder.totals.steps, "dataset_id": name}
 
 
 def _promote_eval_env(keep: bool) -> None:

@@ -125,8 +125,8 @@ class OnPolicyAgent(Agent):
 
     def connect(self, envs: int, horizon: int, score_goals: ScoreGoals | None = None) -> None:
         rows, name = envs * horizon, type(self).__name__
-        width = max(self.actor.width, self.critic.width)
-        check_fits(4 * rows * width, f"A network of {width} units on a rollout of {rows} steps")
+        units = max(layers.width(self.actor), layers.width(self.critic))
+        check_fits(4 * rows * units, f"A network of {units} units on a rollout of {rows} steps")
         shuffled = rows if rows > (self.minibatch_size or rows) else 0
         check_fits(self.epochs * (8 * shuffled + 32), f"{name}.epochs = {self.epochs}")
 

@@ -2,22 +2,24 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import tensorflow as tf
 
 from ...base.settings import Positive, configurable
+from ..data.replay import Transitions
 from ..maths import losses, targets
 from ..maths.distributions import SquashedGaussian
 from ..networks.heads import SquashedHead
-from ..networks.model import Critics, Model
+from ..networks.model import Model
 from ..state import Variables
 from ..types import Distribution, Inputs, Metrics, State, Tensor
-from .off_policy import OffPolicyAgent
+from .actor_critic import ActorCriticAgent
 
 
 @configurable
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
-class SAC(OffPolicyAgent):
+class SAC(ActorCriticAgent):
     """Maximizes reward plus entropy, at a price for entropy that keeps it near a target.
 
     Attributes:
@@ -30,9 +32,9 @@ class SAC(OffPolicyAgent):
     target_entropy: float | None = None
     mean_clip: Positive | None = None
 
-    def _build(self) -> Model[Distribution]:
+    def _make_networks(self) -> Model[Distribution]:
         self.log_temperature = tf.Variable(math.log(self.initial_temperature))
-        return super()._build()
+        return super()._make_networks()
 
     def _make_actor(self) -> Model[SquashedGaussian]:
         body = self._body(self.policy_network, self.policy_view)
@@ -43,24 +45,29 @@ class SAC(OffPolicyAgent):
     def _own_variables(self) -> Variables:
         return {"temperature/log": self.log_temperature}
 
-    def _soft_value(
-        self, critics: Critics, inputs: Inputs, training: bool = False
-    ) -> tuple[Tensor, Tensor]:
-        """Returns Q plus the entropy's worth at a fresh sample, and that sample's log density."""
+    def _q_for_actor(self, values: Sequence[Tensor]) -> Tensor:
+        return targets.lowest(values)
+
+    def _q_for_target(self, values: Sequence[Tensor]) -> Tensor:
+        return targets.lowest(values)
+
+    def _sample(self, inputs: Inputs, training: bool = False) -> tuple[Tensor, Tensor]:
+        """Returns a fresh sample of the actor, and its log density."""
         policy = self.actor(inputs, training=training)
-        sample, log_prob = policy.sample_and_log_prob(self._train_random.normal(policy.mean.shape))
-        temperature = tf.stop_gradient(tf.exp(self.log_temperature))
-        return targets.soft_value(
-            targets.lowest(critics(inputs, sample)), log_prob, temperature
-        ), log_prob
+        return policy.sample_and_log_prob(self._train_random.normal(policy.mean.shape))
+
+    def _soft(self, q: Tensor, log_prob: Tensor) -> Tensor:
+        return targets.soft_value(q, log_prob, tf.stop_gradient(tf.exp(self.log_temperature)))
 
     def next_value(self, inputs: Inputs) -> Tensor:
-        return self._soft_value(self.target_critics, inputs)[0]
+        sample, log_prob = self._sample(inputs)
+        return self._soft(self._q_for_target(self.target_critics(inputs, sample)), log_prob)
 
-    def improve_actor(self, inputs: Inputs) -> Metrics:
+    def improve_actor(self, batch: Transitions) -> Metrics:
         target = -self.actions.size if self.target_entropy is None else self.target_entropy
         with tf.GradientTape() as tape:
-            value, log_prob = self._soft_value(self.critics, inputs, self.training_mode)
+            sample, log_prob = self._sample(batch.observation, self.training_mode)
+            value = self._soft(self._q_for_actor(self.critics(batch.observation, sample)), log_prob)
             loss, entropy = -tf.reduce_mean(value), -tf.reduce_mean(log_prob)
             total = loss + losses.temperature_loss(self.log_temperature, entropy, target)
         self._actor_optimizer.apply(self._actor_optimizer.gradients(tape, total))

@@ -3,7 +3,8 @@
 import dataclasses
 
 from ...base.settings import Count, NonNegative, configurable
-from ..maths import targets
+from ..data.replay import Transitions
+from ..maths import losses, targets
 from ..types import Inputs, Tensor
 from .ddpg import DDPG
 
@@ -16,10 +17,13 @@ class TD3(DDPG):
     Attributes:
         target_noise: The standard deviation of the blur.
         target_noise_clip: Its bound.
+        bc_alpha: Keeps the actor near the buffer's actions, as offline learning needs (TD3+BC,
+            Fujimoto and Gu, 2021). It is the weight of Q against that distance, usually 2.5.
     """
 
     target_noise: NonNegative = 0.2
     target_noise_clip: NonNegative = 0.5
+    bc_alpha: NonNegative | None = None
 
     actor_every: Count = 2
 
@@ -31,3 +35,8 @@ class TD3(DDPG):
         noise = self._train_random.normal(sample.shape)
         sample = targets.smoothed_action(sample, noise, self.target_noise, self.target_noise_clip)
         return targets.lowest(self.target_critics(inputs, sample))
+
+    def _actor_loss(self, q: Tensor, sample: Tensor, batch: Transitions) -> Tensor:
+        if self.bc_alpha is None:
+            return super()._actor_loss(q, sample, batch)
+        return losses.td3_bc_loss(q, sample, batch.sample, self.bc_alpha)

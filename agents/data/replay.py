@@ -55,6 +55,13 @@ class Transitions(NamedTuple):
     reward: np.ndarray
     discount: np.ndarray
     next_observation: Nest
+    weight: Nest = ()  # In the loss, where they were not drawn uniformly.
+
+
+class Draws(NamedTuple):
+    row: np.ndarray
+    env: np.ndarray
+    weight: Nest = ()
 
 
 class Goals(NamedTuple):
@@ -88,7 +95,7 @@ class ReplayBuffer:
         self._length = max(-(-capacity // env_count), 2)  # Of the rows that can be drawn.
         # The ring also holds the frames before the oldest row, the one after the newest, and a gap.
         self._ring = self._length + layout.frames + 1
-        self._env_count, self._layout = env_count, layout
+        self.env_count, self._layout = env_count, layout
         self._columns: Arrays = {
             name: np.zeros((self._ring, env_count, *shape), dtype)
             for name, (shape, dtype) in (layout.observations | layout.steps).items()
@@ -112,13 +119,13 @@ class ReplayBuffer:
     @property
     def size(self) -> int:
         """The number of rows held, times the number of envs."""
-        return (self._added - self._oldest) * self._env_count
+        return (self._added - self._oldest) * self.env_count
 
     def check_takes(self, count: int) -> None:
         """Refuses rollouts of so many rows that a chunk would be overwritten before it is taken."""
         if count + self._chunk_length > self._length:
             raise ConfigError(
-                f"replay_capacity must be at least {2 * count * self._env_count}, "
+                f"replay_capacity must be at least {2 * count * self.env_count}, "
                 "twice what one rollout adds."
             )
 
@@ -144,7 +151,7 @@ class ReplayBuffer:
         starts = np.where(columns["starts_episode"], rows[:, None], self._open_since)
         self._episode_start[rows % self._ring] = starts = np.maximum.accumulate(starts)
         # The episodes that these rows touch now reach further.
-        for env in range(self._env_count):
+        for env in range(self.env_count):
             valid = columns["valid"][:, env]
             for start, end in dict(zip(starts[valid, env], rows[valid], strict=True)).items():
                 held = np.arange(max(start, self._oldest), end + 1)
@@ -175,8 +182,10 @@ class ReplayBuffer:
         discount: float,
         random: np.random.Generator,
         relabel: Callable[["ReplayBuffer", Windows, np.random.Generator], Windows] | None = None,
+        part: tuple[float, float] = (0, 1),
     ) -> Transitions:
-        row, env = self._draw(count, random)
+        """`part` limits the draws to that range of the rows, where 0 is the oldest."""
+        row, env, weight = self._draw(count, random, part)
         at = row % self._ring, env
         start, end = self._episode_start[at], self._episode_end[at]
         wanted = row[:, None] + np.arange(n_step)
@@ -201,17 +210,20 @@ class ReplayBuffer:
             ((windows.reward * counts) @ discount ** np.arange(n_step)).astype(np.float32),
             (discount ** (last[1] + 1) * windows.bootstraps[last]).astype(np.float32),
             self._stacks(rows[last] + 1, env, start, windows.goals),
+            weight,
         )
 
-    def _draw(self, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Returns rows and envs, uniformly among the transitions."""
+    def _draw(self, count: int, random: np.random.Generator, part: tuple[float, float]) -> Draws:
+        """Uniformly among the transitions."""
+        held = self._added - self._oldest
+        start, stop = self._oldest + int(part[0] * held), self._oldest + math.ceil(part[1] * held)
         row, env = np.zeros((2, count), np.int64)
         missing = np.arange(count)
         while len(missing):
-            row[missing] = random.integers(self._oldest, self._added, len(missing))
-            env[missing] = random.integers(self._env_count, size=len(missing))
+            row[missing] = random.integers(start, stop, len(missing))
+            env[missing] = random.integers(self.env_count, size=len(missing))
             missing = missing[~self._columns["valid"][row[missing] % self._ring, env[missing]]]
-        return row, env
+        return Draws(row, env)
 
     def _rows(self, start: int, stop: int) -> Arrays:
         rows, steps = np.arange(start, stop + 1) % self._ring, self._layout.steps
@@ -229,7 +241,7 @@ class ReplayBuffer:
         return self._rows(self._chunked, self._added)
 
     def check_fits(self, columns: Mapping[str, np.ndarray]) -> None:
-        if columns and (stored := columns["valid"].shape[1]) != self._env_count:
+        if columns and (stored := columns["valid"].shape[1]) != self.env_count:
             raise ConfigError(f"The stored replay buffer needs Env.count = {stored}.")
 
     def restore(self, arrays: Mapping[str, np.ndarray]) -> None:
@@ -237,7 +249,7 @@ class ReplayBuffer:
         self.check_fits(arrays)
         size, steps = self._chunk_length, self._layout.steps
         for start in range(0, len(arrays.get("valid", ())), size):
-            self.add({n: c[start : start + size + (n not in steps)] for n, c in arrays.items()})
+            self.add({n: arrays[n][start : start + size + (n not in steps)] for n in self._columns})
 
     def end_chunk(self) -> None:
         """Says that all rows so far are stored, the latest of them as one chunk."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from ..types import Tensor
+from ..types import Distribution, Tensor
 
 IMPOSSIBLE = -1e9  # A logit.
 _HALF_LOG_2_PI = 0.5 * math.log(2 * math.pi)
@@ -96,6 +96,36 @@ class Categorical(NamedTuple):
 
     def fisher_times(self, change: "Categorical") -> "Categorical":
         return Categorical(tf.exp(self.log_probs) * change.log_probs)
+
+
+class EpsilonGreedy(NamedTuple):
+    """The best valid option of one choice, or with the chance `epsilon` any valid one."""
+
+    quantiles: Tensor  # Of the return, as [rows, options, quantiles].
+    is_valid: Tensor  # [rows, options], as 0 or 1.
+    epsilon: Tensor
+
+    def mode(self) -> Tensor:
+        values = tf.where(self.is_valid > 0, tf.reduce_mean(self.quantiles, -1), -3e38)
+        return tf.cast(tf.argmax(values, -1), tf.float32)[:, None]
+
+    def sample(self, noise: Tensor) -> Tensor:
+        uniform = self.is_valid / tf.reduce_sum(self.is_valid, -1, keepdims=True)
+        chances = self.epsilon * uniform + (1 - self.epsilon) * self._one_hot(self.mode())
+        return Categorical(tf.maximum(tf.math.log(chances), IMPOSSIBLE)[:, None]).sample(noise)
+
+    def quantiles_of(self, sample: Tensor) -> Tensor:
+        return tf.reduce_sum(self._one_hot(sample)[..., None] * self.quantiles, 1)
+
+    def _one_hot(self, sample: Tensor) -> Tensor:
+        return tf.one_hot(tf.cast(sample[:, 0], tf.int32), self.quantiles.shape[1])
+
+
+def at_random(distribution: Distribution, noise: Tensor) -> Tensor:
+    """Samples uniformly from all that an off-policy agent's actor could do."""
+    if isinstance(distribution, EpsilonGreedy):
+        return distribution._replace(epsilon=1.0).sample(noise)
+    return to_uniform(noise)
 
 
 class Mixed(NamedTuple):

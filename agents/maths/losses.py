@@ -50,3 +50,28 @@ def bounds_excess(mean: Tensor, is_bounded: np.ndarray | bool = True, bound: flo
 def temperature_loss(log_temperature: Tensor, entropy: Tensor, target: float) -> Tensor:
     """A scalar, which lowers the temperature while the entropy is above its target."""
     return log_temperature * tf.stop_gradient(entropy - target)
+
+
+def huber(value: Tensor, target: Tensor) -> Tensor:
+    """Half the squared error up to 1, and a straight line beyond. Takes [rows, 1]."""
+    check_same_shape(value, target)
+    return _huber(target - value)[:, 0]
+
+
+def _huber(error: Tensor) -> Tensor:
+    slope = tf.stop_gradient(tf.clip_by_value(error, -1, 1))
+    return slope * (error - slope / 2)
+
+
+def quantile_huber(quantiles: Tensor, target: Tensor) -> Tensor:
+    """Quantile regression of [rows, n] on samples of [rows, m] (Dabney et al., 2018)."""
+    check_same_shape(quantiles[:, 0], target[:, 0])
+    levels = (np.arange(count := quantiles.shape[1], dtype=np.float32) + 0.5) / count
+    error = target[:, :, None] - quantiles[:, None]
+    return tf.reduce_mean(tf.where(error < 0, 1 - levels, levels) * _huber(error), [1, 2])
+
+
+def td3_bc_loss(q: Tensor, sample: Tensor, recorded: Tensor, alpha: float) -> Tensor:
+    """A scalar: the distance from the recorded action, less Q on a scale of `alpha`."""
+    scale = alpha / tf.stop_gradient(tf.reduce_mean(tf.abs(q)) + 1e-6)
+    return tf.reduce_mean(squared_error(sample, recorded)) - scale * tf.reduce_mean(q)

@@ -63,6 +63,20 @@ class ActionDecoder(Bounds):
             actions.append(tf.cast(action, leaf.dtype))
         return tf.nest.pack_sequence_as(self._spec, actions)
 
+    def encode(self, action: Nest) -> np.ndarray:
+        """Returns the samples that give a batch of actions."""
+        parts: dict[bool, list[np.ndarray]] = {False: [], True: []}
+        for leaf, values in zip(tf.nest.flatten(self._spec), tf.nest.flatten(action), strict=True):
+            parts[leaf.dtype.is_integer].append(np.reshape(values, (len(values), -1)))
+        shift = np.concatenate([self.center, self._discrete.low])
+        scale = np.concatenate([self.radius, np.ones(len(self.choices))])
+        return ((np.hstack(parts[False] + parts[True]) - shift) / scale).astype(np.float32)
+
+    def clip(self, sample: Tensor) -> Tensor:
+        """Keeps the entries with closed bounds within ±1, as the env gets them."""
+        most = np.append(np.where(self.closed, 1, np.inf), self.choices).astype(np.float32)
+        return tf.maximum(tf.minimum(sample, most), -most)
+
     def check_mask(self, mask: Tensor) -> None:
         firsts = np.cumsum(self.choices) - self.choices
         if not (possible := np.logical_or.reduceat(np.asarray(mask), firsts, axis=1)).all():

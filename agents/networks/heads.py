@@ -2,19 +2,28 @@
 
 import dataclasses
 import math
+from typing import Annotated
 
 import numpy as np
 import tensorflow as tf
 
 from ...base.errors import ConfigError
-from ...base.settings import Positive, Settings, configurable
-from ..maths.distributions import IMPOSSIBLE, Categorical, Gaussian, Mixed, SquashedGaussian
+from ...base.settings import Positive, Settings, configurable, whole_number
+from ..maths.distributions import (
+    IMPOSSIBLE,
+    Categorical,
+    EpsilonGreedy,
+    Gaussian,
+    Mixed,
+    SquashedGaussian,
+)
 from ..types import Density, Head, Nest, Tensor
 from .actions import ActionDecoder
 from .layers import BuiltLayer, Composite, Initializer, dense
 from .symmetry import Group
 
 OFF_POLICY_GAIN = 3**-0.5  # With "fan_in", the variance of PyTorch's default.
+Quantiles = Annotated[int, whole_number(1, 256)]
 
 
 @configurable
@@ -120,3 +129,29 @@ class ValueHead(BuiltLayer):
 
     def __call__(self, features: Tensor, action_mask: Nest = ()) -> Tensor:
         return self._group.value(self.apply(features))[:, 0]
+
+
+class QuantileHead(BuiltLayer):
+    def __init__(self, features: int, quantiles: int, group: Group):
+        super().__init__(dense(quantiles, "fan_in", OFF_POLICY_GAIN), features)
+        self._group = group
+
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> Tensor:
+        return self._group.value(self.apply(features))
+
+
+class QHead(BuiltLayer):
+    """Its `shape` is the options and the quantiles of each. A mean is a single quantile."""
+
+    def __init__(self, features: int, shape: tuple[int, int], dueling: bool, epsilon: tf.Variable):
+        self._shape, self._is_dueling = (shape[0] + dueling, shape[1]), dueling
+        super().__init__(dense(math.prod(self._shape), "fan_in", OFF_POLICY_GAIN), features)
+        self._epsilon = lambda: epsilon  # A closure, so that an export leaves it out.
+
+    def __call__(self, features: Tensor, action_mask: Nest = ()) -> EpsilonGreedy:
+        values = tf.reshape(self.apply(features), [-1, *self._shape])
+        if self._is_dueling:  # Wang et al., 2016.
+            advantages = values[:, 1:]
+            values = values[:, :1] + advantages - tf.reduce_mean(advantages, 1, keepdims=True)
+        is_valid = action_mask if tf.is_tensor(action_mask) else tf.ones_like(values[..., 0])
+        return EpsilonGreedy(values, tf.cast(is_valid, tf.float32), self._epsilon())

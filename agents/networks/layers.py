@@ -67,6 +67,12 @@ def convolves(*networks: Weighted) -> bool:
     return any(each.shape.rank > 2 for network in networks for each in network.weights)
 
 
+def width(*networks: Weighted) -> int:
+    """About how many activations one row has."""
+    weights = (each for network in networks for each in network.weights)
+    return sum(each.shape[-1] for each in weights if each.shape.rank > 1)
+
+
 def random_seeds(*networks: Weighted) -> list[tf.Variable]:
     """Returns the generators of such layers as dropout: the variables that are no weights."""
     weights = {id(each) for network in networks for each in network.weights}

@@ -27,11 +27,6 @@ class Model(Composite, Generic[Output]):
         features, memory = self.body(self._group.inputs(inputs), length, training)
         return features, self._group.memory(memory) if self.body.memory_size else ()
 
-    @property
-    def width(self) -> int:
-        """About how many activations one row has."""
-        return sum(each.shape[-1] for each in self.weights if each.shape.rank > 1)
-
 
 class Critics(Composite):
     """Q functions of the encoded observation and the sample."""

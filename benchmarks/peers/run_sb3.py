@@ -11,7 +11,7 @@ from sb3_contrib import TRPO, RecurrentPPO
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
-from stopwatch import SETTINGS, after_update
+from stopwatch import SETTINGS, after_update, replay_settings
 
 
 class EnvPoolAdapter(vec_env.VecEnvWrapper):
@@ -93,23 +93,20 @@ def make_model(env):
         else "MlpPolicy"
     )
     sizes, critic = SETTINGS["sizes"], SETTINGS.get("critic/sizes")
-    activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh}[SETTINGS["activation"]]
+    activation = {"relu": torch.nn.ReLU, "tanh": torch.nn.Tanh, "elu": torch.nn.ELU}[
+        SETTINGS["activation"]
+    ]
     networks = {
         "net_arch": {"pi": sizes, "vf": critic} if critic else sizes,
         "activation_fn": activation,
     }
     shared = {"policy": policy, "env": env, "policy_kwargs": networks, "device": "cpu"}
     horizon = SETTINGS["horizon"]
+    if SETTINGS["agent"] == "@DQN":
+        return sb3.DQN(**shared, **replay_settings())
     if SETTINGS["agent"] == "@DDPG":
         noise = OrnsteinUhlenbeckActionNoise(np.zeros(1), np.full(1, 0.3))
-        return sb3.DDPG(
-            **shared,
-            batch_size=SETTINGS["batch_size"],
-            buffer_size=SETTINGS["replay_capacity"],
-            train_freq=horizon,
-            gradient_steps=horizon * SETTINGS["updates_per_step"],
-            action_noise=noise,
-        )
+        return sb3.DDPG(**shared, **replay_settings(), action_noise=noise)
     networks["log_std_init"] = SETTINGS.get("initial_log_std", 0)
     if SETTINGS["agent"] == "@A2C":
         return sb3.A2C(**shared, n_steps=horizon)

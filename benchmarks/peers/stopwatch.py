@@ -18,3 +18,15 @@ def after_update(steps):
     elif now - _start[0] >= SETTINGS["seconds"]:
         print(f"\nsteps/s {(steps - _start[1]) / (now - _start[0])}", flush=True)
         os.killpg(os.getpid(), signal.SIGKILL)  # The benchmark gives each peer its own group.
+
+
+def replay_settings():
+    """Returns those of an off-policy agent, by Stable-Baselines3's names."""
+    steps = SETTINGS["horizon"] * SETTINGS["count"]
+    return {
+        "batch_size": SETTINGS["batch_size"],
+        "buffer_size": SETTINGS["replay_capacity"],
+        "n_steps": SETTINGS.get("n_step", 1),
+        "train_freq": SETTINGS["horizon"],
+        "gradient_steps": round(steps * SETTINGS["updates_per_step"]),
+    }

@@ -140,11 +140,13 @@ class Model:
             if "cg_max_steps" in self.data:
                 return "TRPO"
             return "PPO" if "clip_range" in self.data else "A2C"
-        if "target_entropy" in self.data and "top_quantiles_to_drop_per_net" not in self.data:
-            return "SAC"
+        if "target_entropy" in self.data:
+            return "TQC" if "top_quantiles_to_drop_per_net" in self.data else "SAC"
+        if "exploration_fraction" in self.data:
+            return "DQN"
         if "policy_delay" in self.data:
             return "DDPG" if self.attributes("policy_kwargs").get("n_critics") == 1 else "TD3"
-        raise ConfigError("The model is none of PPO, A2C, TRPO, DDPG, TD3 and SAC.")
+        raise ConfigError("The model is none of PPO, A2C, TRPO, DQN, DDPG, TD3, SAC and TQC.")
 
     @property
     def is_on_policy(self) -> bool:

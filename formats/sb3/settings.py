@@ -35,8 +35,9 @@ _OFF_POLICY = {
     "learning_starts": "random_steps",
     "tau": "target_rate",
     "n_steps": "n_step",
-    "learning_rate": "actor_learning_rate critic_learning_rate",
 }
+_ACTOR_CRITIC = _OFF_POLICY | {"learning_rate": "actor_learning_rate critic_learning_rate"}
+_SOFT = _ACTOR_CRITIC | {"target_entropy": "target_entropy"}
 _NUMBERS = {  # Theirs, and the agent's settings that take the same value.
     "PPO": _ON_POLICY
     | _ENTROPY_AND_VALUE
@@ -53,19 +54,22 @@ _NUMBERS = {  # Theirs, and the agent's settings that take the same value.
         "line_search_shrinking_factor": "line_search_shrink",
         "line_search_max_iter": "line_search_tries",
     },
-    "DDPG": _OFF_POLICY,
-    "TD3": _OFF_POLICY
+    "DQN": _OFF_POLICY | {"learning_rate": "learning_rate", "max_grad_norm": "max_gradient_norm"},
+    "DDPG": _ACTOR_CRITIC,
+    "TD3": _ACTOR_CRITIC
     | {
         "policy_delay": "actor_every",
         "target_policy_noise": "target_noise",
         "target_noise_clip": "target_noise_clip",
     },
-    "SAC": _OFF_POLICY | {"target_entropy": "target_entropy"},
+    "SAC": _SOFT,
+    "TQC": _SOFT | {"top_quantiles_to_drop_per_net": "dropped_quantiles"},
 }
 _POLICIES = re.compile(
     r"(stable_baselines3\.common\.policies\.|sb3_contrib\.common\.(maskable\.policies\.Maskable"
     r"|recurrent\.policies\.Recurrent))(MultiInput)?ActorCritic(Cnn)?Policy"
-    r"|stable_baselines3\.(ppo|sac|td3)\.policies\.(PPO|SAC|TD3|Cnn|MultiInput)Policy"
+    r"|(stable_baselines3\.(dqn|ppo|sac|td3)|sb3_contrib\.tqc)\.policies\."
+    r"(DQN|PPO|SAC|TD3|TQC|Cnn|MultiInput)Policy"
 )
 _EXTRACTORS = re.compile(
     r"stable_baselines3\.common\.torch_layers\.((Flatten|Combined)Extractor|NatureCNN)"
@@ -78,7 +82,7 @@ _KNOWN_POLICY_KWARGS = {
     *("net_arch", "activation_fn", "log_std_init", "squash_output", "clip_mean", "n_critics"),
     *("use_sde", "full_std", "use_expln", "device", "share_features_extractor"),
     *("features_extractor_kwargs", "normalize_images", "lstm_hidden_size", "n_lstm_layers"),
-    *("shared_lstm", "enable_critic_lstm"),
+    *("shared_lstm", "enable_critic_lstm", "n_quantiles"),
 }
 
 
@@ -91,7 +95,7 @@ class Translation:
         self.agent = model.algorithm
         self.bindings = {"Experiment.agent": f"@{self.agent}"}
         self.unmatched: list[str] = []
-        if self._policy.get("n_critics", 2) != 2 and self.agent != "DDPG":
+        if self._policy.get("n_critics", 2) != 2 and self.agent not in ("DDPG", "TQC"):
             self.unmatched.append(f"n_critics = {self._policy['n_critics']}")
         for name in ("replay_buffer_class", "rollout_buffer_class"):
             module = model.attributes(name).get("__module__", "stable_baselines3")
@@ -140,7 +144,7 @@ class Translation:
         if other:
             raise ConfigError(
                 f"The model's policy is {other}. Only the stock policies of PPO, MaskablePPO, "
-                "RecurrentPPO, A2C, TRPO, DDPG, TD3 and SAC can be imported."
+                "RecurrentPPO, A2C, TRPO, DQN, DDPG, TD3, SAC and TQC can be imported."
             )
         self._is_nature = "Cnn" in name or "NatureCNN" in str(extractor)
         has_image = any(leaf.is_image for leaf in spaces.observed(self._model).values())
@@ -180,6 +184,8 @@ class Translation:
             raise ConfigError(f"The activation {activation} is none of {', '.join(_ACTIVATIONS)}.")
         recurrent = "Recurrent" in self._model.policy_class
         sizes = dict(zip(("policy", "value"), self._layer_sizes(), strict=True))
+        if self.agent == "DQN":
+            del sizes["value"]
         shares = self._model.is_on_policy and self._policy.get("share_features_extractor", True)
         if self._has_cnn and shares:
             if self.agent == "TRPO" or recurrent or any(sizes.values()):
@@ -212,10 +218,10 @@ class Translation:
             self._set("Machine.threads", None)
 
     def _layer_sizes(self) -> tuple[list[int], list[int]]:
-        defaults = {"SAC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}
+        defaults = {"SAC": [256, 256], "TQC": [256, 256], "TD3": [400, 300], "DDPG": [400, 300]}
         default = defaults.get(self.agent, [64, 64])
         if self._is_nature:
-            default = [] if self._model.is_on_policy else [256, 256]
+            default = [] if self._model.is_on_policy or self.agent == "DQN" else [256, 256]
         layers = self._policy.get("net_arch")
         layers = [layers] if isinstance(layers, dict) else default if layers is None else layers
         shared = [size for size in layers if not isinstance(size, dict)]
@@ -262,10 +268,23 @@ class Translation:
             self._set("Hindsight.goals", settings.get("n_sampled_goal", 4))
             strategy = str(settings.get("goal_selection_strategy", "future"))
             self._set("Hindsight.strategy", strategy.rpartition(".")[2].lower())
-        if self.agent == "SAC":
+        if self.agent == "DQN":
+            self._deep_q_network(steps / (frequency or 1) if steps > 0 else 1)
+        elif self.agent in ("SAC", "TQC"):
             self._soft_actor_critic()
         else:
             self._noise(model.attributes("action_noise"))
+
+    def _deep_q_network(self, updates_per_call: float) -> None:
+        data = self._model.data
+        self._set("double", False)
+        self._set("dueling", False)
+        start, end = data["exploration_initial_eps"], data["exploration_final_eps"]
+        share = min(data["exploration_fraction"], 1)
+        self._set("epsilon", [(0, start), (share, end)] if share else end)
+        updates = updates_per_call * data["target_update_interval"] / data.get("n_envs", 1)
+        self._set("target_rate", data["tau"] / max(updates, 1))
+        self.unmatched.append("target_update_interval (the target follows smoothly, as fast)")
 
     def _noise(self, noise: dict[str, Value]) -> None:
         if not (found := re.search(r"sigma\W+(\d[\d.e-]*)", str(noise))):
@@ -291,6 +310,9 @@ class Translation:
 
     def _soft_actor_critic(self) -> None:
         data = self._model.data
+        if self.agent == "TQC":
+            self._set("critic_count", self._policy.get("n_critics", 2))
+            self._set("quantiles", self._policy.get("n_quantiles", 25))
         if data.get("use_sde") and (clip := self._policy.get("clip_mean", 2.0)):
             self._set("mean_clip", clip)
         if fixed := self._model.number("ent_coef"):

@@ -6,6 +6,7 @@ import re
 import numpy as np
 
 from ...agents import Agent
+from ...agents.algorithms.actor_critic import ActorCriticAgent
 from ...agents.networks.inputs import ObservationEncoder
 from ...agents.networks.normalizers import Normalizer
 from ...base.errors import ConfigError
@@ -16,7 +17,7 @@ from .layers import Layer, after_extractor, lstm, numbered
 _GSDE_STAND_IN_LOG_STD = -1.5
 # Target networks are copied anew, and the settings list gSDE, spare critics and a fixed ent_coef.
 _NOT_NEEDED = re.compile(
-    r"(actor|critic)_target\..*|(actor\.)?log_std|critic\.qf([2-9]|\d\d+)\..*|ent_coef_tensor"
+    r"(actor|critic|q_net)_target\..*|(actor\.)?log_std|critic\.qf([2-9]|\d\d+)\..*|ent_coef_tensor"
     r"|(actor\.)?sde_features_extractor\..*"
     r"|features_extractor\..*"  # A second name for the policy's.
 )
@@ -24,7 +25,14 @@ _NOT_NEEDED = re.compile(
 
 def model_arrays(model: Model, normalizer: VecNormalize | None, agent: Agent) -> Arrays:
     """Returns arrays for the names under "model/". A name that is left out keeps its value."""
-    arrays = (_on_policy if model.is_on_policy else _off_policy)(model, agent)
+    read = (
+        _on_policy
+        if model.is_on_policy
+        else _q_network
+        if model.algorithm == "DQN"
+        else _actor_critic
+    )
+    arrays = read(model, agent)
     if unused := sorted(
         n for n in model.tensors.keys() - model.taken if not _NOT_NEEDED.fullmatch(n)
     ):
@@ -45,7 +53,7 @@ def input_size(model: Model) -> int:
 
 def _actor_layers(model: Model) -> list[Layer]:
     if not model.is_on_policy:
-        return numbered(model, "actor.latent_pi", "actor.mu")
+        return numbered(model, "actor.latent_pi", "actor.mu", "q_net.q_net")
     dense = numbered(model, "mlp_extractor.shared_net", "mlp_extractor.policy_net", "action_net")
     return lstm(model, "lstm_actor") + dense
 
@@ -103,17 +111,24 @@ def _padded_logits(outputs: np.ndarray, choices: np.ndarray) -> np.ndarray:
     return padded.reshape(*outputs.shape[:-1], -1)
 
 
-def _off_policy(model: Model, agent: Agent) -> Arrays:
+def _q_network(model: Model, agent: Agent) -> Arrays:
+    extractors = ["q_net.features_extractor"]
+    layers = after_extractor(model, extractors, agent.policy_view, _actor_layers(model))
+    return _network("actor", layers, agent)
+
+
+def _actor_critic(model: Model, agent: Agent) -> Arrays:
+    assert isinstance(agent, ActorCriticAgent)
     *body, (kernel, bias) = _actor_layers(model)
     arrays = {}
-    if model.algorithm == "SAC":
+    if model.algorithm in ("SAC", "TQC"):
         spread = np.zeros_like(kernel), np.full_like(bias, _GSDE_STAND_IN_LOG_STD)
         if not model.data.get("use_sde"):
             (spread,) = numbered(model, "actor.log_std")
         kernel, bias = np.hstack([kernel, spread[0]]), np.hstack([bias, spread[1]])
         if "log_ent_coef" in model.tensors:
             arrays["temperature/log"] = model.take("log_ent_coef").reshape(())
-    for index in range(1 if model.algorithm == "DDPG" else 2):
+    for index in range(agent.critic_count):
         names = f"critic.qf{index}", f"critic.q{index + 1}_net", "critic.qf0"
         layers = next(filter(None, (numbered(model, name) for name in names)))
         view = agent.value_view.with_action(agent.actions.size)

@@ -8,7 +8,7 @@ import pytest
 from gymnasium import spaces
 from helpers import checkpoint
 from scripted import assert_same, tf
-from toy_envs import AnySpaces, Mimic, box
+from toy_envs import AnySpaces, box
 
 import antics
 from antics import agents
@@ -34,6 +34,9 @@ SETTINGS = {
     "DDPG": OFF_POLICY | {"noise_correlation": 0.5},
     "TD3": OFF_POLICY,
     "SAC": OFF_POLICY | {"initial_temperature": 0.05},
+    "TQC": OFF_POLICY | {"initial_temperature": 0.05, "critic_count": 3, "quantiles": 5},
+    "DQN": {key: value for key, value in OFF_POLICY.items() if "rate" not in key}
+    | {"learning_rate": 1e-2, "epsilon": 0.3, "quantiles": 3},
 }
 ON_POLICY = "PPO", "A2C", "TRPO"
 NETWORKS = dict.fromkeys(("policy_network", "value_network"), functools.partial(agents.Mlp, (16,)))
@@ -45,26 +48,30 @@ MANY_KINDS = spaces.Dict(
 
 
 def make(name, env, **settings):
-    settings = SETTINGS[name] | NETWORKS | {"discount": 0.3} | settings
+    networks = {"policy_network": NETWORKS["policy_network"]} if name == "DQN" else NETWORKS
+    settings = SETTINGS[name] | networks | {"discount": 0.3} | settings
     return getattr(agents, name)(env.time_step_spec(), env.action_spec(), **settings)
 
 
 @pytest.fixture(scope="module", params=SETTINGS)
 def trained(request):
-    with BatchedEnvironment(Env(Mimic, count=8, max_episode_steps=5), workers=0, seed=0) as env:
+    task = f"toy_envs:{'Whole' * (request.param == 'DQN')}Mimic-v0"
+    with BatchedEnvironment(Env(task, count=8), workers=0, seed=0) as env:
         agent = make(request.param, env)
         start, driver = agent.snapshot(), Driver(env, agent.collect_policy, 16)
         for _ in range(50):
             agent.train(driver.run())
         yield types.SimpleNamespace(
-            name=request.param, env=env, agent=agent, driver=driver, start=start
+            name=request.param, env=env, agent=agent, driver=driver, start=start, task=task
         )
 
 
 def test_it_learns(trained):
     x = np.linspace(-1, 1, 20, dtype=np.float32)[:, None]
     actions = trained.agent.policy.serve({"x": x, "noise": np.arange(20) % 2})
-    assert np.abs(actions - (5 + 4 * x)).mean() < 0.6  # The best constant is off by 2.1.
+    assert (
+        np.abs(np.reshape(actions, x.shape) - (5 + 4 * x)).mean() < 0.6
+    )  # The best constant is off by 2.1.
 
 
 def test_everything_was_traced_once(trained):
@@ -88,7 +95,7 @@ def test_the_same_seed_gives_the_same_result_and_a_run_resumes_whole(trained, tm
     bindings += ["Env.count=8", "Rollouts.horizon=16", "Machine.workers=0", "Evaluation.episodes=1"]
     (tmp_path / "toy.gin").write_text("\n".join(bindings))
     root = tmp_path / "run"
-    antics.train(root, gin_files=tmp_path / "toy.gin", env="toy_envs:Mimic-v0", steps=400, seed=0)
+    antics.train(root, gin_files=tmp_path / "toy.gin", env=trained.task, steps=400, seed=0)
     stored = checkpoint(root)
 
     agent = trained.agent
@@ -126,6 +133,7 @@ def test_the_same_seed_gives_the_same_result_and_a_run_resumes_whole(trained, tm
         ("A2C", spaces.MultiBinary(3)),
         ("A2C", box(2, low=0, high=5, dtype=np.int64)),
         ("TRPO", spaces.MultiDiscrete([2, 4])),
+        ("DQN", spaces.Discrete(3, start=-1)),
         *((name, box(2, 2, low=0, high=3)) for name in ("DDPG", "TD3", "SAC")),
     ],
     ids=str,
@@ -140,10 +148,14 @@ def test_it_trains_on_its_spaces(name, action_space):
     assert agent.encoder.size == 12 + 3 + 1 + 2
 
 
-@pytest.mark.parametrize("name", ["DDPG", "TD3", "SAC"])
 @pytest.mark.parametrize(
-    ("space", "word"),
-    [(spaces.Discrete(2), "discrete"), (box(1, high=np.inf), "unbounded")],
+    ("name", "space", "word"),
+    [
+        *((name, spaces.Discrete(2), "discrete") for name in ("DDPG", "TD3", "SAC", "TQC")),
+        *((name, box(1, high=np.inf), "unbounded") for name in ("DDPG", "TD3", "SAC", "TQC")),
+        ("DQN", box(1), "continuous"),
+        ("DQN", spaces.MultiDiscrete([2, 2]), "several choices"),
+    ],
     ids=str,
 )
 def test_it_refuses_other_spaces_by_name(name, space, word):

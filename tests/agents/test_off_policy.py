@@ -5,9 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from scripted import specs, tf, trajectory
+from scripted import specs, tf, trajectory, vector
 
-from antics.agents import DDPG, SAC, TD3, Mlp
+from antics.agents import DDPG, DQN, SAC, TD3, TQC, Mlp
+from antics.agents.maths import distributions
+from antics.envs.specs import task_specs
 
 pytestmark = pytest.mark.usefixtures("without_xla")
 
@@ -112,3 +114,54 @@ def test_the_q_values_of_a_chain_are_learnt(agent_class, n_step):
     agent.train(trajectory(states, [[0, 0, 1, 0] * 25], endings, samples))
     for values in agent.critics(tf.eye(3, 4), tf.zeros([3, 1])):
         np.testing.assert_allclose(values, [0.25, 0.5, 1], atol=0.02)
+
+
+def test_tqc_drops_the_highest_of_the_pooled_quantiles():
+    agent = make(TQC, quantiles=2, dropped_quantiles=1, initial_temperature=1e-30)
+    assign(agent.target_critics, np.zeros(4), [-5, -2.5 / 0.9], np.zeros(4), [9, 0])
+    # The targets are 3 + 0.9 · (-5, -2.5 / 0.9) = -1.5 and 0.5, whose Huber losses are 1 and 1/8.
+    # Quantile ¼ weighs them by ¾ and ¼, and quantile ¾ by ¼ and ¾.
+    assert train_on_one_step(agent) == pytest.approx((1 + 1 / 8) / 4, 1e-5)
+
+
+def test_td3_bc_weighs_q_by_its_own_size_against_the_distance_from_the_data():
+    agent = make(TD3, bc_alpha=2.5)
+    assign(agent.actor, 0, math.atanh(0.75))
+    assign(agent.critics, *[[0, 4], -9] * 2)  # Q is -6, and the buffer's action is 0.25.
+    extra = agent.train(trajectory([[[1], [2]]], [[3]], [["truncated"]], [[[0.25]]])).extra
+    assert extra["loss/actor"] == pytest.approx(0.5**2 + 2.5, 1e-5)
+
+
+def make_dqn(**settings):
+    choice = {"shape": [], "dtype": "int64", "minimum": 0, "maximum": 2}
+    fixed = PLAIN | {"policy_network": LINEAR["policy_network"], "learning_rate": 0}
+    spaces = task_specs({"observation": vector(1), "action": choice})
+    return DQN(*spaces, batch_size=4, discount=0.5, **fixed | settings)
+
+
+@pytest.mark.parametrize(
+    ("double", "ending", "error"),
+    [(True, "truncated", 3), (False, "truncated", 6), (True, "terminated", 1)],
+)
+def test_dqn_values_the_best_next_action_by_its_target(double, ending, error):
+    agent = make_dqn(double=double, dueling=False)
+    assign(agent.actor, [0, 0, 2], [0, 2, 0])  # Action 1 is worth 2. Next, it would take action 2.
+    assign(agent.target, [5, 0, 2], [0, 0, 0])  # That is worth 4 here, and action 0 is worth 10.
+    extra = agent.train(trajectory([[[1], [2]]], [[3]], [[ending]], [[[1]]])).extra
+    assert extra["loss/total"] == pytest.approx(error - 0.5)  # Huber's straight part.
+
+
+def test_a_dueling_head_adds_the_value_to_centred_advantages():
+    agent = make_dqn()
+    assign(agent.actor, [0, 0, 0, 0], [10, 1, 2, 6])
+    np.testing.assert_allclose(agent.actor(tf.zeros([1, 1])).quantiles[0, :, 0], [8, 9, 13])
+
+
+@pytest.mark.parametrize(("epsilon", "shares"), [(0.0, [0, 1, 0, 0]), (0.3, [0.1, 0.8, 0, 0.1])])
+def test_epsilon_greedy_takes_only_valid_actions(epsilon, shares):
+    noise = tf.constant(np.random.default_rng(0).normal(size=(20_000, 1)), tf.float32)
+    noise = tf.concat([noise, [[-9.0], [9.0]]], 0)
+    values, valid = (tf.tile([row], [len(noise), 1]) for row in ([-7.0, -5, 0, -6], [1.0, 1, 0, 1]))
+    samples = distributions.EpsilonGreedy(values[..., None], valid, epsilon).sample(noise)
+    found = np.bincount(np.ravel(samples).astype(int), minlength=4) / len(noise)
+    np.testing.assert_allclose(found, shares, 0.06)

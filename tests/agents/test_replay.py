@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scripted import specs
 
-from antics.agents import Hindsight
+from antics.agents import Hindsight, Prioritized
+from antics.agents.data.priorities import PrioritizedBuffer
 from antics.agents.data.replay import Layout, ReplayBuffer
 
 GOAL_SPEC = dict.fromkeys(("achieved_goal", "desired_goal"), specs()[0].observation)
@@ -48,7 +49,7 @@ def relabelled(buffer, strategy, score=lambda a, d: ((a - d)[:, 0], None), n_ste
 
 
 def starting_at(transitions, goal):
-    return type(transitions)(*(c[transitions.observation[:, 0] == goal] for c in transitions))
+    return type(transitions)(*(c[transitions.observation[:, 0] == goal] for c in transitions[:5]))
 
 
 @pytest.mark.parametrize(("terminated", "discount"), [(False, 0.81), (True, 0)])
@@ -152,3 +153,19 @@ def test_a_frame_takes_its_own_bytes_once():
     layout = Layout([((84, 84, 3), np.dtype("u1"))], 2, frames=4)
     held = sum(each.nbytes for each in ReplayBuffer(1000, 4, layout)._columns.values())
     assert 1000 * 84 * 84 * 3 < held < 1030 * 84 * 84 * 3
+
+
+@pytest.mark.parametrize(("progress", "power"), [(0.0, 0.5), (1.0, 1.0)])
+def test_priorities_set_the_chances_and_weights_undo_them(progress, power):
+    def prioritized():
+        return PrioritizedBuffer(100, 1, LAYOUT, Prioritized(0.5, 0.5), progress)
+
+    first = prioritized()
+    first.restore(filled([0, 1, 2], [3, 4]).snapshot())
+    errors = np.array([1, 4, 0, 25])  # By achieved goal. The one at 2 ends its episode.
+    first.note_errors(errors[drawn_from(first).observation[:, 0].astype(int)])
+    (buffer := prioritized()).restore(first.snapshot())
+    drawn = drawn_from(buffer, 20_000)
+    goals = drawn.observation[:, 0].astype(int)
+    np.testing.assert_allclose(np.bincount(goals) / 20_000, [1 / 8, 2 / 8, 0, 5 / 8], 0.06)
+    np.testing.assert_allclose(np.ptp(drawn.weight * errors[goals] ** (power / 2)), 0, atol=2e-3)

@@ -34,6 +34,8 @@ SETTINGS = {
     "td3": {"TD3.hindsight": "@Hindsight()", "TD3.actor_every": "2"},
     "sac": {"SAC.target_entropy": "-2", "SAC.replay_capacity": "5000"},
     "sac_gsde": {"SAC.mean_clip": "0.2"},
+    "dqn": {"DQN.target_rate": "0.02", "DQN.epsilon": "[[0, 1], [0.1, 0.05]]"},
+    "tqc": {"TQC.critic_count": "3", "TQC.quantiles": "5"},
 }
 
 
@@ -79,7 +81,7 @@ def test_an_imported_model_acts_as_it_did(name, tmp_path, caplog):
 
 
 @pytest.mark.parametrize(
-    "name", ["cnn", "cnn_sac", "masked", "masked_dict", "recurrent", "recurrent_dict"]
+    "name", ["cnn", "cnn_sac", "cnn_dqn", "masked", "masked_dict", "recurrent", "recurrent_dict"]
 )
 def test_a_model_with_images_masks_or_a_memory_plays_as_it_did(name, tmp_path):
     expected = np.load(FIXTURES / name / "expected.npz")

@@ -138,6 +138,7 @@ _PICTURE = box(44, 36, 1, low=0, high=255, dtype=np.uint8)
 _MASK = spaces.Box(np.int8([1, 0, 0, 0]), np.int8([1, 1, 1, 1]), dtype=np.int8)
 for _id, _spaces in {
     "Frames-v0": (_PICTURE, box(2)),
+    "Screen-v0": (_PICTURE, spaces.Discrete(9)),
     "Camera-v0": (
         spaces.Dict([("view", _PICTURE), ("legs", spaces.MultiBinary(3))]),
         box(2),

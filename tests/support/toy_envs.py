@@ -139,6 +139,13 @@ class Mimic(gymnasium.Env):
         return self._observe(), reward, False, False, {}
 
 
+class WholeMimic(Mimic):
+    action_space = spaces.Discrete(9, start=1)
+
+    def step(self, action):
+        return super().step([action])
+
+
 class Needle(gymnasium.Env):
     """A point must come near a goal in five dimensions, which chance all but never does."""
 
@@ -176,7 +183,7 @@ class OneWorld(Counter):
 
 for _env, _limit in [
     *[(Counter, None), (Faulty, 50), (Careless, None), (Slow, None)],
-    *[(Mimic, 5), (Needle, 20), (OneWorld, 5)],
+    *[(Mimic, 5), (WholeMimic, 5), (Needle, 20), (OneWorld, 5)],
 ]:
     gymnasium.register(f"{_env.__name__}-v0", _env, max_episode_steps=_limit)
 

@@ -22,6 +22,12 @@ RUNS = {
         *bind("Env.count=3", "SAC.random_steps=150", "SAC.replay_capacity=240"),
         *bind("SAC.batch_size=8", "SAC.noise_correlation=0.5", "SAC.updates_per_step=0.1"),
     ],
+    "dqn": [
+        *("--gin_file=dqn_cartpole", "--env=memory_envs:Doors-v0"),
+        *bind("Env.count=3", "Rollouts.horizon=10", "Env.action_mask=True", "DQN.frame_stack=2"),
+        *bind("DQN.random_steps=50", "DQN.replay_capacity=240", "DQN.batch_size=8"),
+        *bind("DQN.priorities=@Prioritized()", "DQN.updates_per_step=0.1"),
+    ],
     "ant": bind("Env.count=9", "Rollouts.horizon=8", "Rollouts.restart_every=14"),
     "episodes": [
         *("--gin_file=ppo_kl_ant_2017", "--env=CartPole-v1"),

@@ -22,8 +22,11 @@ _ROW_OVERHEAD = 256
 class Source(Stateful, Protocol):
     """Its `restore` raises `CannotReplay` if the episodes under way are lost."""
 
-    def next(self, steps_left: int) -> tuple[int, Iterable[Trajectory]]:
-        """Returns the number of steps taken, and a block of experience for each update."""
+    def next(self, steps_left: int) -> tuple[int, Iterable[Trajectory | None]]:
+        """Returns the number of steps taken, and a block of experience for each update.
+
+        A block of None is an update on what the agent's buffer holds already.
+        """
 
     def mark(self) -> None:
         """Makes now the moment that `snapshot` describes: all before it has been learnt from."""
@@ -42,7 +45,7 @@ class Collector(Settings, abc.ABC):
         """Checks that the experience will fit. Returns its numbers of rows and of steps in each."""
 
     @abc.abstractmethod
-    def next(self, steps_left: int) -> tuple[int, Iterable[Trajectory]]: ...
+    def next(self, steps_left: int) -> tuple[int, Iterable[Trajectory | None]]: ...
 
     def _attach(self, env: BatchedEnvironment, agent: Agent, horizon: int) -> None:
         self._simulation, self._agent = env.simulation, agent

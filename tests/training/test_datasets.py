@@ -1,0 +1,190 @@
+"""Recording a run, and learning from recorded episodes."""
+
+import json
+import shutil
+
+import gymnasium
+import h5py
+import minari
+import numpy as np
+import pytest
+from helpers import bind, call, curve, learnt
+from minari.data_collector import EpisodeBuffer
+from scripted import assert_same
+from toy_envs import Mimic
+
+import antics
+
+pytestmark = pytest.mark.usefixtures("without_xla")
+
+SMALL = ["--seed=0", *bind("Machine.workers=0", "Env.count=2", "Evaluation.episodes=2")]
+MIMIC = ["--env=toy_envs:Mimic-v0", *SMALL]
+BC = ["--gin_file=bc", *bind("Mlp.sizes=(16,)", "BC.batch_size=32", "Offline.steps=100")]
+BC += bind("BC.learning_rate=1e-2")
+X = {"x": np.linspace(-0.9, 0.9, 20, dtype=np.float32)[:, None], "noise": np.arange(20) % 2}
+
+
+def write_with_minari(name, env, act, episodes):
+    buffers = []
+    for seed in range(episodes):
+        done = False
+        rows = [{"observation": env.reset(seed=seed)[0]}]
+        while not done:
+            action = act(rows[-1]["observation"])
+            seen, reward, terminated, truncated, _ = env.step(action)
+            rows.append({"observation": seen, "action": action, "reward": reward})
+            done = terminated or truncated
+        is_last = np.arange(2, len(rows) + 1) == len(rows)
+        buffer = EpisodeBuffer(
+            observations={k: np.array([r["observation"][k] for r in rows]) for k in seen},
+            actions=np.array([row["action"] for row in rows[1:]]),
+            rewards=[row["reward"] for row in rows[1:]],
+            terminations=is_last & terminated,
+            truncations=is_last & truncated,
+        )
+        buffers.append(buffer)
+    spaces = {"observation_space": env.observation_space, "action_space": env.action_space}
+    with pytest.warns(UserWarning):  # It misses an author.
+        minari.create_dataset_from_buffers(name, buffers, **spaces)
+
+
+@pytest.fixture(scope="module")
+def expert(tmp_path_factory):
+    """The folder of a dataset that Minari wrote, whose id is toy/expert-v0."""
+    root = tmp_path_factory.mktemp("minari")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MINARI_DATASETS_PATH", str(root))
+        env = gymnasium.wrappers.TimeLimit(Mimic(), 5)
+        write_with_minari("toy/expert-v0", env, lambda seen: 5 + 4 * seen["x"], 60)
+        yield root / "toy/expert-v0"
+
+
+@pytest.fixture(scope="module")
+def clone(expert, tmp_path_factory):
+    root = tmp_path_factory.mktemp("clone")
+    flags = *BC, *MIMIC, "--dataset=toy/expert-v0", "--steps=400"
+    call("train", f"--root_dir={root}", *flags).expect(0, "300 steps in 60 episodes")
+    return root
+
+
+def test_a_clone_acts_as_the_expert_and_scores_what_it_held_out(clone):
+    np.testing.assert_allclose(antics.load_policy(clone).serve(X), 5 + 4 * X["x"], atol=0.3)
+    # A Gaussian with the least noise, 0.1, can reach ln(0.1 √2π) = -1.38.
+    assert -1.39 < curve(clone, "train", "loss/held_out")[-1][1] < -1.3
+
+
+@pytest.mark.parametrize(
+    ("experiment", "small"),
+    [
+        ("ppo_kl_pendulum", "PPO.epochs=1"),
+        ("sac_ant", "SAC.replay_capacity=999"),
+        ("td3_ant", "TD3.replay_capacity=999"),
+    ],
+)
+def test_another_agent_goes_on_with_the_clone_s_very_policy(clone, tmp_path, experiment, small):
+    flags = f"--gin_file={experiment}", f"--init_from={clone}", *MIMIC, *bind(small)
+    command = "train", f"--root_dir={tmp_path}", *flags, *bind("Rollouts.horizon=4"), "--steps=1"
+    call(*command).expect(0, "keeps the network")
+    before, after = antics.load_policy(clone), antics.load_policy(tmp_path, checkpoint=0)
+    np.testing.assert_allclose(after.serve(X), before.serve(X), atol=1e-5)
+    call(*command).expect(0, "Resume")
+
+
+def test_offline_td3_resumes_exactly_in_a_bucket(expert, tmp_path, bucket_root):
+    class Stop(antics.Callback):
+        def on_update(self, run, metrics):
+            raise KeyboardInterrupt
+
+    params = ["Machine.workers=0", "Mlp.sizes=(8,)", "Offline.steps=10", "TD3.batch_size=8"]
+    shared = {"gin_files": "td3_bc", "gin_params": params, "dataset": expert, "seed": 0}
+    shared |= {"env": "toy_envs:Mimic-v0", "steps": 30}
+    with pytest.raises(KeyboardInterrupt):
+        antics.train(bucket_root, callbacks=[Stop()], **shared)
+    for root in (bucket_root, tmp_path):
+        antics.train(root, **shared)
+    assert_same(learnt(bucket_root), learnt(tmp_path))
+    assert learnt(tmp_path)["updates"] == 30
+
+
+def test_minari_reads_a_recording_that_repeats_in_gymnasium(shared_run, tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    command = "record", f"--root_dir={shared_run}", f"--output={tmp_path}/my/swing-v1"
+    report = call(*command, "--episodes=5").json()
+    dataset = minari.load_dataset(report["dataset_id"])
+    assert (dataset.id, dataset.total_episodes, dataset.total_steps) == ("my/swing-v1", 5, 1000)
+    assert np.mean([each.rewards.sum() for each in dataset]) == pytest.approx(report["return_mean"])
+    env = dataset.recover_environment().unwrapped
+    for episode in dataset:
+        assert np.flatnonzero(episode.truncations | episode.terminations).tolist() == [199]
+        assert not episode.terminations.any()
+        for step in (0, 63, 64, 199):
+            cosine, sine, speed = episode.observations[step]
+            env.state = np.array([np.arctan2(sine, cosine), speed])
+            seen, reward, *_ = env.step(episode.actions[step])
+            np.testing.assert_allclose(seen, episode.observations[step + 1], atol=1e-4)
+            assert reward == pytest.approx(episode.rewards[step], abs=1e-4)
+    call(*command).expect(2, "holds files already")
+
+
+def test_masked_images_go_from_dqn_through_a_bucket_to_a_clone_and_a_buffer(tmp_path, bucket_root):
+    doors = "--env=memory_envs:Doors-v0", *SMALL, *bind("Env.action_mask=True")
+    dqn = "--gin_file=dqn_minatar", *doors, *bind("DQN.random_steps=40", "DQN.batch_size=32")
+    dqn += (*bind("Cnn.features=8", "DQN.replay_capacity=999", "DQN.updates_per_step=0.5"),)
+    quick = "DQN.learning_rate=[(0, 1e-2), (1, 0)]", "DQN.target_rate=0.1", "DQN.epsilon=0.5"
+    first, second, third = (f"--root_dir={tmp_path}/{name}" for name in "abc")
+    call("train", first, *dqn, "--steps=1200", *bind(*quick)).expect(0)
+    report = call("record", first, f"--output={bucket_root}", "--episodes=41").json()
+    assert (report["return_mean"], report["steps"]) == (1, 123)  # The critic's secret tells.
+
+    flags = *BC, *doors, f"--dataset={bucket_root}", "--steps=100"
+    assert call("train", second, *flags).json()["evaluation"]["return_mean"] == 1
+    antics.export(tmp_path / "a", format="onnx", output=tmp_path / "q.onnx")
+
+    command = "train", third, *dqn, f"--dataset={bucket_root}", *bind("Experiment.log_every=0")
+    call(*command, "--steps=1").expect(0, "Read 123 steps")
+    assert "Read 123" not in call(*command, "--steps=30").expect(0, "Resume").err
+    (_, size), (_, later) = curve(tmp_path / "c", "train", "replay/size")
+    assert (size, later - size) == (2 * (21 * 4 - 1 + 1 + 16), 2 * 16)
+    call(*command, "--dataset=other", "--allow_config_change").expect(2, "cannot change")
+
+
+def without_spaces(folder):
+    path = folder / "metadata.json"
+    kept = {k: v for k, v in json.loads(path.read_text()).items() if k != "action_space"}
+    path.write_text(json.dumps(kept | {"env_spec": '{"id": "X-v0", "entry_point": "os:abort"}'}))
+
+
+def changed(name, value):
+    def change(folder):
+        with h5py.File(folder / "main_data.hdf5", "a") as file:
+            del file[name]
+            if value is not None:
+                file[name] = value
+
+    return change
+
+
+def cut_short(folder):
+    path = folder / "main_data.hdf5"
+    path.write_bytes(path.read_bytes()[:9000])
+
+
+@pytest.mark.parametrize(
+    ("damage", "flags", "words"),
+    [
+        (shutil.rmtree, BC, "There is no dataset"),
+        (cut_short, BC, "is damaged"),
+        (without_spaces, BC, "has no spaces"),
+        (changed("episode_7", None), BC, "episode_7"),
+        (changed("episode_7/actions", np.full((5, 1), np.nan)), BC, "7 has an action that is not"),
+        (changed("episode_7/observations/x", np.zeros((5, 1))), BC, "and not (6, 1)"),
+        (str, [*BC, "--env=Pendulum-v1"], "does not fit Pendulum-v1"),
+        (str, ["--gin_file=ppo_cartpole"], "PPO has no replay buffer"),
+        (str, ["--gin_file=sac_ant", *bind("SAC.replay_capacity=99")], "capacity to 366 or more"),
+    ],
+)
+def test_a_dataset_that_cannot_serve_is_refused_by_name(expert, tmp_path, damage, flags, words):
+    damage(shutil.copytree(expert, tmp_path / "copy") / "data")
+    root = f"--root_dir={tmp_path}/run"
+    call("train", root, *MIMIC, *flags, f"--dataset={tmp_path}/copy").expect(2, words)
+    assert not (tmp_path / "run").exists()
