@@ -13,7 +13,7 @@ TAKES_ARGUMENTS = True
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    """It has none."""
+    flags.DEFINE_bool("markdown", False, "Print the whole reference, as the manual has it.", values)
 
 
 def run(values: flags.FlagValues, *names: str) -> str:
@@ -22,4 +22,6 @@ def run(values: flags.FlagValues, *names: str) -> str:
     load_tf_agents()
     from ..training import experiment  # noqa: F401 (registers all the gin names)
 
+    if values.markdown:
+        return reference.markdown()
     return reference.page(names[0]) if names else reference.index()

@@ -1,5 +1,6 @@
 """The reference of settings, read from the signatures and the docstrings of the code."""
 
+import collections
 import inspect
 import re
 import textwrap
@@ -10,6 +11,14 @@ from . import gin_state
 
 _MODULE = "antics."
 _WIDTH = 100
+_INTRODUCTION = """\
+# Settings
+
+These are all the gin names of Antics, with the defaults of their classes. A shipped experiment sets
+its own values. [Configuration](configuration.md) says how to bind them. Write a shared setting with
+your agent's name, as in `SAC.discount`.
+
+`antics settings --markdown` writes this page from the code, and a test holds the two together."""
 
 
 class Setting(NamedTuple):
@@ -52,6 +61,28 @@ def page(selector: str) -> str:
                 _wrapped(each.meaning, "    ", "    "),
             ]
     return "\n".join(lines).rstrip()
+
+
+def markdown() -> str:
+    """Returns docs/settings.md. A setting stands once, under the class that declares it."""
+    rows = collections.defaultdict[str, dict[str, Setting]](dict)
+    heirs = collections.defaultdict[str, dict[str, None]](dict)
+    for name in names():
+        rows[name] |= {}
+        for each in settings(name):
+            kinds = getattr(_look_up(name).wrapped, "__mro__", ())
+            owners = (kind.__name__ for kind in kinds if each.name in inspect.get_annotations(kind))
+            rows[owner := next(owners, name)][each.name] = each
+            heirs[owner][name] = None
+    lines = [_INTRODUCTION]
+    for name in sorted(rows, key=str.lower):
+        shared = f"{', '.join(f'`{each}`' for each in heirs[name])} have these settings."
+        bases = [f"[{b}](#{b.lower()})" for b in heirs if b != name and name in heirs[b]]
+        also = f" It also has those of {', '.join(bases)}." if bases else ""
+        lines += ["", f"## {name}", "", (_summary(name) if name in names() else shared) + also]
+        lines += ["", "| setting | default | meaning |", "| --- | --- | --- |"] if rows[name] else []
+        lines += [f"| `{s.name}` | `{s.default}` | {s.meaning} |" for s in rows[name].values()]
+    return "\n".join(lines)
 
 
 def _look_up(name: str) -> gin_state.Configurable:

@@ -3,7 +3,7 @@
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Annotated
+from typing import Annotated, Literal
 
 from ..base.errors import ConfigError, suggestion
 from ..base.settings import MAX_ENVS, Count, Settings, configurable, whole_number
@@ -27,8 +27,9 @@ class Env(Settings):
         log_info_sum: Those whose sums over an episode do.
         log_info_mean: Those whose means over an episode do.
         action_mask: Whether the policy may take only the actions that the env's mask allows.
-        symmetry: True makes the networks respect the symmetries that the env declares. A list
-            such as `[@Symmetry()]` declares them here.
+        symmetry: True makes the networks respect the symmetries that the env declares, and
+            "first" only the first of them, which costs less. A list such as `[@Symmetry()]`
+            declares them here.
     """
 
     id: str | Callable = "AntBulletEnv-v0"
@@ -40,7 +41,7 @@ class Env(Settings):
     log_info_sum: Sequence[str] = ()
     log_info_mean: Sequence[str] = ()
     action_mask: bool = False
-    symmetry: bool | Symmetry | dict | Sequence[Symmetry | dict] = False
+    symmetry: bool | Literal["first"] | Symmetry | dict | Sequence[Symmetry | dict] = False
 
     @property
     def name(self) -> str:

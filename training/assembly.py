@@ -68,7 +68,7 @@ class Components:
             rows = trial.try_out(simulation)
             if isinstance(agent, OffPolicyAgent) and agent.hindsight:
                 trial.check_goal_functions(simulation, rows)
-        if symmetries and not origin and (runs_user_code or plan.env.symmetry is not True):
+        if symmetries and not origin and (runs_user_code or plan.env.symmetry not in (True, "first")):
             check_symmetries(simulation, symmetries)
         evaluator = Evaluator(
             agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop
@@ -112,7 +112,10 @@ def _symmetries(env: Env, task: Task, origin: folder.RunFolder | None) -> list[D
     """Weights mean something only with the symmetries that they were trained with."""
     if env.symmetry is False and task.symmetries and backend_for(env).runs_user_code:
         _log.warning("The env declares a symmetry, which is not used. Set Env.symmetry = True.")
-    listed = task.symmetries if env.symmetry is True else symmetry.declared(env.symmetry or ())
+    if env.symmetry in (True, "first"):
+        listed = task.symmetries[: 1 if env.symmetry == "first" else None]
+    else:
+        listed = symmetry.declared(env.symmetry or ())
     wanted = [each.describe(task.observation_space, task.action_space) for each in listed]
     if origin is None:
         if env.symmetry and not wanted:
