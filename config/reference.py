@@ -78,9 +78,11 @@ def markdown() -> str:
     for name in sorted(rows, key=str.lower):
         shared = f"{', '.join(f'`{each}`' for each in heirs[name])} have these settings."
         bases = [f"[{b}](#{b.lower()})" for b in heirs if b != name and name in heirs[b]]
-        also = f" It also has those of {', '.join(bases)}." if bases else ""
+        also = f" It also has the settings of {', '.join(bases)}." if bases else ""
         lines += ["", f"## {name}", "", (_summary(name) if name in names() else shared) + also]
-        lines += ["", "| setting | default | meaning |", "| --- | --- | --- |"] if rows[name] else []
+        lines += (
+            ["", "| setting | default | meaning |", "| --- | --- | --- |"] if rows[name] else []
+        )
         lines += [f"| `{s.name}` | `{s.default}` | {s.meaning} |" for s in rows[name].values()]
     return "\n".join(lines)
 

@@ -42,12 +42,14 @@ def drive(urdf, onnx, command, seconds):
         np.array(robot[key]) for key in ("default_angles", "stiffness", "damping", "effort_limits")
     )
     data.qpos[2], data.qpos[angles] = robot["standing_height"], pose
-    action, errors, trunk = np.zeros(len(pose)), [], np.zeros((3, 3))
+    action, errors, trunk, stops_at = np.zeros(len(pose)), [], np.zeros((3, 3)), 0.0
     for _ in range(round(seconds / robot["control_seconds"])):
         mujoco.mju_quat2Mat(trunk.ravel(), data.qpos[3:7])
         if trunk[2, 2] < 0.3 or data.qpos[2] < 0.35 * robot["standing_height"]:
             return np.mean(errors), False
         errors.append(np.linalg.norm((data.qvel[:3] @ trunk)[:2] - command[:2]))
+        stops_at = data.time + robot["stopping_seconds"] if command.any() else stops_at
+        is_stepping = command.any() or data.time < stops_at
         phase = 2 * np.pi * data.time / robot["gait_seconds"]
         readings = {
             "angular_velocity": data.qvel[3:6],
@@ -56,11 +58,11 @@ def drive(urdf, onnx, command, seconds):
             "angles": data.qpos[angles] - pose,
             "speeds": data.qvel[speeds],
             "action": action,
-            "clock": np.array([np.sin(phase), np.cos(phase)]) * command.any(),
+            "clock": np.array([np.sin(phase), np.cos(phase)]) * is_stepping,
         }
         sensors = np.concatenate([readings[part["name"]] for part in robot["observation"]])
         action = policy.run(["action"], {"sensors": np.float32([sensors])})[0][0]
-        lifts = np.sin(phase + 2 * np.pi * np.array(robot["step_phases"])).clip(0) * command.any()
+        lifts = np.sin(phase + 2 * np.pi * np.array(robot["step_phases"])).clip(0) * is_stepping
         target = pose + lifts * robot["step_angles"] + robot["action_scale"] * action
         for _ in range(round(robot["control_seconds"] / model.opt.timestep)):
             torques = kp * (target - data.qpos[angles]) - kd * data.qvel[speeds]

@@ -68,7 +68,11 @@ class Components:
             rows = trial.try_out(simulation)
             if isinstance(agent, OffPolicyAgent) and agent.hindsight:
                 trial.check_goal_functions(simulation, rows)
-        if symmetries and not origin and (runs_user_code or plan.env.symmetry not in (True, "first")):
+        if (
+            symmetries
+            and not origin
+            and (runs_user_code or plan.env.symmetry not in (True, "first"))
+        ):
             check_symmetries(simulation, symmetries)
         evaluator = Evaluator(
             agent, plan.eval_env, specs, plan.evaluation, plan.machine, seed, check_for_stop

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -44,6 +45,8 @@ class DQN(OffPolicyAgent):
     learning_rate: Schedule = 5e-4
     target_rate: Fraction = 0.005
     max_gradient_norm: Positive | None = 10.0
+
+    _from_caller: ClassVar = (*OffPolicyAgent._from_caller, "value_inputs")  # It has one network.
 
     def _make_networks(self) -> Model[Distribution]:
         if not self.actions.is_discrete or self.actions.size != 1:

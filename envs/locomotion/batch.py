@@ -48,6 +48,7 @@ class LocomotionBatch(EnvBatch):
         self._commands, self._feet = np.zeros((size, 3)), np.zeros((size, len(robot.feet), 3))
         self._frictions, self._masses, self._headings = np.zeros((3, size))
         self._delays, self._next_command, self._next_push = np.zeros((3, size), int)
+        self._stops_at = np.zeros(size, int)  # The age until which it steps, once told to stand.
         self._sums = np.zeros((size, len(settings.info_keys)))
         self.state = self._simulate(self._actions, {})
         self._observer = Observer(settings, robot, self.state)
@@ -76,6 +77,7 @@ class LocomotionBatch(EnvBatch):
             "joints": robot.skeleton.joints,
             **{name: values.tolist() for name, values in by_joint.items()},
             "action_scale": settings.action_scale,
+            "stopping_seconds": self._settings.stopping_seconds,
             "gait_seconds": settings.gait_seconds,
             "standing_height": robot.clearance,
             "observation": self._observer.layout(),
@@ -165,6 +167,9 @@ class LocomotionBatch(EnvBatch):
     def _draw_command(self, env: int, seconds: float) -> None:
         random, commands = self._generators[env], self._settings.commands
         low, high = np.transpose([commands.forwards, commands.sideways, commands.yaw_rate])
+        was_moving = self._ages[env] and self._commands[env].any()
+        stopping = round(self._settings.stopping_seconds / self._seconds)
+        self._stops_at[env] = self._ages[env] + stopping if was_moving else 0
         moves = random.random() >= commands.standing
         self._commands[env] = random.uniform(low, high) * self.difficulty if moves else 0
         self._next_command[env] = self._ages[env] + max(1, round(seconds / self._seconds))
@@ -238,9 +243,10 @@ class LocomotionBatch(EnvBatch):
         )
 
     def _wave(self, phases: np.ndarray) -> np.ndarray:
-        """Returns the sine of the gait at each of these offsets, or 0 when told to stand."""
+        """Returns the sine of the gait at each of these offsets, or 0 while it stands."""
         strides = (self._ages * self._seconds / self._settings.gait_seconds)[:, None]
-        return self._commands.any(axis=1, keepdims=True) * np.sin(2 * np.pi * (strides + phases))
+        is_stepping = self._commands.any(axis=1) | (self._ages < self._stops_at)
+        return is_stepping[:, None] * np.sin(2 * np.pi * (strides + phases))
 
     def _clock(self) -> np.ndarray:
         return self._wave(np.array([0, 0.25]))

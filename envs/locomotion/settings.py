@@ -142,6 +142,8 @@ class Locomotion(Settings):
         substeps: Steps of the physics and of the PD control in that time.
         episode_seconds: The time limit.
         gait_seconds: The time in which each foot should take one step.
+        stopping_seconds: For how long it goes on stepping once told to stand. A robot that stops
+            dead while it runs sideways tips over.
         step_height: How high it should lift, in metres.
         step_assist: How high the joints' targets lift it by themselves, before the action is added.
         observations: Your terms that the policy sees, as `{'name': @function}`.
@@ -163,6 +165,7 @@ class Locomotion(Settings):
     substeps: Count = 4
     episode_seconds: Positive = 20.0
     gait_seconds: Positive = 0.36
+    stopping_seconds: NonNegative = 0.8
     step_height: NonNegative = 0.07
     step_assist: NonNegative = 0.09
     observations: dict = dataclasses.field(default_factory=dict)

@@ -26,7 +26,7 @@ class State:
     foot_contacts: np.ndarray
     other_contacts: np.ndarray  # How many other bodies touch the floor.
     trunk_contact: np.ndarray
-    clock: np.ndarray  # The sine and cosine of the gait's phase, or zeros when told to stand.
+    clock: np.ndarray  # The sine and cosine of the gait's phase, or zeros while it stands.
     wanted_foot_heights: np.ndarray
     friction: np.ndarray
     mass_factor: np.ndarray
@@ -79,7 +79,7 @@ REWARDS: dict[str, Term] = {
     "torque": lambda s: _squares(s.torques) / (s.weight * s.leg_length) ** 2,
     "action_change": lambda s: _squares(s.action - s.last_action),
     "posture": lambda s: _squares(s.angles),
-    "standing_still": lambda s: ~s.command.any(axis=1) * 0.1 * np.abs(s.speeds).sum(axis=1),
+    "standing_still": lambda s: ~s.clock.any(axis=1) * 0.1 * np.abs(s.speeds).sum(axis=1),
 }
 
 
