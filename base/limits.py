@@ -6,6 +6,8 @@ from pathlib import Path
 
 from .errors import ConfigError
 
+# Defaults of `Machine` that are needed before it can be imported, as that loads TensorFlow.
+OUTAGE_SECONDS, WORKER_TIMEOUT = 900.0, 120.0
 _CGROUP = Path("/sys/fs/cgroup")
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ..base.limits import available_cpus
+from ..base.limits import WORKER_TIMEOUT, available_cpus
 from . import spaces, specs
 from .backends.registry import backend_for, make_batch
 from .batch import EnvBatch
@@ -42,7 +42,7 @@ class BatchedEnvironment(TFEnvironment):
         *,
         workers: int | None = None,
         seed: int | Sequence[int] | None = None,
-        worker_timeout: float = 120.0,
+        worker_timeout: float = WORKER_TIMEOUT,
         worker_restarts: int = 3,
         check_for_stop: Callable[[], None] = lambda: None,
     ):

@@ -10,7 +10,7 @@ from .. import agents
 from ..agents.algorithms.off_policy import OffPolicyAgent
 from ..agents.optimizing.replicas import Replicas
 from ..base.errors import ConfigError
-from ..base.limits import available_cpus
+from ..base.limits import OUTAGE_SECONDS, WORKER_TIMEOUT, available_cpus
 from ..base.settings import (
     Count,
     Natural,
@@ -161,11 +161,11 @@ class Machine(Settings):
 
     workers: Natural | None = None
     threads: _Threads | None = 1
-    worker_timeout: Positive = 120.0
+    worker_timeout: Positive = WORKER_TIMEOUT
     worker_restarts: Natural = 3
     checkpoint_seconds: Positive = 60.0
     keep_checkpoints: Count = 3
-    outage_seconds: Positive = 900.0
+    outage_seconds: Positive = OUTAGE_SECONDS
     replica_timeout: Positive = 300.0
     replica_start_timeout: Positive = 600.0
     replay_seconds: NonNegative = 60.0

@@ -3,10 +3,8 @@
 import dataclasses
 from collections.abc import Iterator
 
-import numpy as np
 import tensorflow as tf
 from gymnasium.envs.registration import EnvSpec
-from tf_agents.trajectories import StepType
 
 from ..envs.backends.gymnasium_ids import registered
 from ..envs.batch import Attributes
@@ -14,6 +12,7 @@ from ..formats.datasets import Recording
 from .evaluation import Evaluator
 from .reporting.totals import EpisodeTotals
 from .sources.driver import Driver
+from .sources.episodes import EpisodeSplitter
 
 _HORIZON = 64
 
@@ -37,28 +36,13 @@ class Recorder:
         """Yields each as it ends, so that only those under way are in memory."""
         evaluator, env = self._evaluator, self._evaluator.env
         evaluator.begin(attributes)
-        lanes: list[list[list[np.ndarray]]] = [[] for _ in range(env.batch_size)]
-        for stretch, ended in evaluator.play(Driver(env, evaluator.policy, _HORIZON)):
-            assert stretch
-            observations, actions = map(tf.nest.flatten, (stretch.observation, stretch.action))
-            columns = [stretch.reward, stretch.discount, *actions, *observations]
-            columns, step_types = (
-                [np.asarray(each) for each in columns],
-                np.asarray(stretch.step_type),
-            )
-            finished: list[list[list[list[np.ndarray]]]] = [[] for _ in lanes]
-            for lane, time in np.ndindex(step_types.shape):
-                rows, is_last = lanes[lane], step_types[lane, time] == StepType.LAST
-                # A stretch's last row comes again as the next one's first, with its transition.
-                if is_last and rows:
-                    finished[lane].append([*rows, [each[lane, time] for each in columns]])
-                    lanes[lane] = []
-                elif not is_last and time < step_types.shape[1] - 1:
-                    rows.append([each[lane, time].copy() for each in columns])
-            for episode in ended:
+        splitter = EpisodeSplitter(env.batch_size)
+        for stretch, counted in evaluator.play(Driver(env, evaluator.policy, _HORIZON)):
+            ended = splitter.split(stretch)
+            for episode in counted:
+                _, columns = ended.pop([lane for lane, _ in ended].index(episode.env))
                 self.totals += EpisodeTotals.of(self._env.info_keys, episode.length, [episode])
-                rewards, discounts, *rest = map(
-                    np.stack, zip(*finished[episode.env].pop(0), strict=True)
-                )
-                taken = [each[:-1] for each in rest[: len(actions)]]
-                yield Recording(rest[len(actions) :], taken, rewards[:-1], discounts[-2] == 0)
+                rows = tf.nest.pack_sequence_as(stretch, columns)
+                actions = [each[:-1] for each in tf.nest.flatten(rows.action)]
+                observations = tf.nest.flatten(rows.observation)
+                yield Recording(observations, actions, rows.reward[:-1], rows.discount[-2] == 0)

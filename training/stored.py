@@ -15,7 +15,6 @@ from ..envs.batch import Attributes
 from ..formats import datasets
 from ..runs import checkpoints
 from ..runs.archives import Record
-from ..runs.checkpoints import Checkpoint
 from ..runs.folder import RunFolder
 from ..runs.storage import open_storage, write_file
 from . import robots
@@ -70,16 +69,23 @@ def export(run: RunFolder, which: str | int, format: str, output: str) -> None:
         write_file(output + suffix, data)
 
 
+@dataclasses.dataclass
+class Playing:
+    """Which policy of a run plays, and where."""
+
+    run: RunFolder
+    which: str | int
+    episodes: int
+    env: str | Callable | None
+    gin_params: Sequence[str]
+    seed: int
+
+
 @contextlib.contextmanager
-def _evaluator(
-    run: RunFolder,
-    checkpoint: Checkpoint,
-    episodes: int,
-    env: str | Callable | None,
-    gin_params: Sequence[str],
-    seed: int,
-) -> Iterator[tuple[Evaluator, Attributes]]:
-    """Yields it open, with the attributes that a curriculum had given its envs."""
+def _evaluator(playing: Playing) -> Iterator[tuple[Evaluator, Attributes, int]]:
+    """Yields it open, with the attributes that a curriculum had given its envs, and the step."""
+    run, env, seed = playing.run, playing.env, playing.seed
+    checkpoint = checkpoints.load(run.storage, playing.which)
     require_env(run, env)
     with Config() as config, contextlib.ExitStack() as cleanup:
         config.apply_stored(run.config_text)
@@ -88,13 +94,13 @@ def _evaluator(
         gin.bind_parameter("Experiment.callbacks", ())
         _promote_eval_env(keep=env is None)
         with warn_of_dropped_kwargs():
-            config.apply(gin_files.from_params(gin_params))
+            config.apply(gin_files.from_params(playing.gin_params))
         config.bind(env=env, seed=seed)
         config.check_macros()
         plan = Plan.from_gin()
         cleanup.enter_context(plan.machine.computing())
         robots.use_stored(plan.envs, run)
-        settings = dataclasses.replace(plan.evaluation, episodes=episodes, steps=None)
+        settings = dataclasses.replace(plan.evaluation, episodes=playing.episodes, steps=None)
         eval_env = plan.separate_eval_env or plan.env
         agent = plan.experiment.make_agent(run.specs)
         restore_model(agent, checkpoint)
@@ -102,44 +108,27 @@ def _evaluator(
         cleanup.callback(evaluator.close)
         evaluator.open()
         config.check_all_used()
-        yield evaluator, {} if env else checkpoint.progress.eval_env_attributes
+        progress = checkpoint.progress
+        yield evaluator, {} if env else progress.eval_env_attributes, progress.steps
 
 
-def evaluate(
-    run: RunFolder,
-    which: str | int,
-    episodes: int,
-    env: str | Callable | None,
-    gin_params: Sequence[str],
-    seed: int,
-    video: str | None,
-) -> Record:
-    checkpoint = checkpoints.load(run.storage, which)
-    with _evaluator(run, checkpoint, episodes, env, gin_params, seed) as (evaluator, attributes):
-        report = evaluator.run(attributes).report() | {"env_steps": checkpoint.progress.steps}
+def evaluate(playing: Playing, video: str | None) -> Record:
+    with _evaluator(playing) as (evaluator, attributes, step):
+        report = evaluator.run(attributes).report() | {"env_steps": step}
         evaluator.close()
         if video:
             from ..formats.video import film
 
             try:
-                film(evaluator.agent.policy, evaluator.described, seed, video, attributes)
+                film(evaluator.agent.policy, evaluator.described, playing.seed, video, attributes)
             except AnticsError as error:
                 raise VideoError(f"--video failed: {first_message(error)}", report) from None
         return report
 
 
-def record(
-    run: RunFolder,
-    which: str | int,
-    episodes: int,
-    env: str | Callable | None,
-    gin_params: Sequence[str],
-    seed: int,
-    output: str,
-) -> Record:
+def record(playing: Playing, output: str) -> Record:
     datasets.check_is_new(output)
-    checkpoint = checkpoints.load(run.storage, which)
-    with _evaluator(run, checkpoint, episodes, env, gin_params, seed) as (evaluator, attributes):
+    with _evaluator(playing) as (evaluator, attributes, _):
         recorder = Recorder(evaluator)
         facts = {"algorithm_name": f"Antics {type(evaluator.agent).__name__}"}
         played = recorder.episodes(attributes)

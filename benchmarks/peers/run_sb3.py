@@ -8,10 +8,10 @@ import pybullet_envs_gymnasium  # noqa: F401
 import stable_baselines3 as sb3
 import torch
 from sb3_contrib import TRPO, RecurrentPPO
+from sb3_timer import Timer
 from stable_baselines3.common import vec_env
-from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.noise import OrnsteinUhlenbeckActionNoise
-from stopwatch import SETTINGS, after_update, replay_settings
+from stopwatch import SETTINGS, replay_settings
 
 
 class EnvPoolAdapter(vec_env.VecEnvWrapper):
@@ -43,15 +43,6 @@ class EnvPoolAdapter(vec_env.VecEnvWrapper):
                 infos[env]["TimeLimit.truncated"] = truncated[env]
             observations[ended] = self.pool.reset(ended.astype(np.int32))[0]
         return observations, rewards, done, infos
-
-
-class Timer(BaseCallback):
-    def _on_step(self):
-        return True
-
-    def _on_rollout_start(self):
-        if self.model._n_updates:
-            after_update(self.model.num_timesteps)
 
 
 def make_env():

@@ -1,19 +1,9 @@
 """SBX, which is Stable-Baselines3 on JAX, with the settings of one of our experiments."""
 
 import sbx
-from stable_baselines3.common.callbacks import BaseCallback
+from sb3_timer import Timer
 from stable_baselines3.common.env_util import make_vec_env
-from stopwatch import SETTINGS, after_update, replay_settings
-
-
-class Timer(BaseCallback):
-    def _on_step(self):
-        return True
-
-    def _on_rollout_start(self):
-        if self.model._n_updates:
-            after_update(self.model.num_timesteps)
-
+from stopwatch import SETTINGS, replay_settings
 
 model = getattr(sbx, SETTINGS["agent"].removeprefix("@"))(
     "MlpPolicy",

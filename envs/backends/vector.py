@@ -108,9 +108,8 @@ class _Group:
         self._size = share.stop - share.start
         self._infos = InfoReader(env)
         self._ended, self._ages = np.zeros(self._size, bool), np.zeros(self._size, int)
-        self._was_cut = np.zeros(
-            self._size, bool
-        )  # By our time limit, which the env does not know.
+        # By our time limit, which the env does not know.
+        self._was_cut = np.zeros(self._size, bool)
         self._has_warned = False
 
     def reset(self, steps: Steps, seed: int | None) -> None:

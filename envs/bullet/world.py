@@ -1,4 +1,4 @@
-"""One walker on a floor, in a PyBullet world of its own. All calls into pybullet are here."""
+"""One walker on a floor, in a PyBullet world of its own."""
 
 import os
 from collections.abc import Sequence
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...base.startup import native_output_silenced
+from .camera import RENDERER, photograph
 from .robots import Robot
 
 with native_output_silenced():
@@ -13,7 +14,6 @@ with native_output_silenced():
     import pybullet_data
 
 STEP_SECONDS = 0.0165
-_RENDERER = 2  # The id of that built-in plugin, which holds 4 MB.
 _SELF_COLLISION = (
     pybullet.URDF_USE_SELF_COLLISION | pybullet.URDF_USE_SELF_COLLISION_EXCLUDE_ALL_PARENTS
 )
@@ -23,7 +23,7 @@ class BulletWorld:
     def __init__(self, robot: Robot, mass_scale: float, friction: float, *, draws: bool, gui: bool):
         self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         if not draws:
-            pybullet.unloadPlugin(_RENDERER, client)
+            pybullet.unloadPlugin(RENDERER, client)
         on = {"physicsClientId": client}
         # For one robot, testing every pair of links is quicker than keeping them in a tree.
         pybullet.resetSimulation(pybullet.RESET_USE_SIMPLE_BROADPHASE, **on)
@@ -124,22 +124,13 @@ class BulletWorld:
             state += joint[:2]
         return state
 
-    def render(self, width: int = 480, height: int = 320) -> np.ndarray:
+    def render(self) -> np.ndarray:
         """Draws the robot without a display, from a camera that follows it."""
         if self._torso == -1:
             x, y, _ = pybullet.getBasePositionAndOrientation(self._body, self.client)[0]
         else:
             x, y, _ = pybullet.getLinkState(self._body, self._torso, 0, 0, self.client)[0]
-        pixels = pybullet.getCameraImage(
-            width,
-            height,
-            pybullet.computeViewMatrixFromYawPitchRoll((x, y, 0.5), 2.6, 20, -25, 0, 2),
-            pybullet.computeProjectionMatrixFOV(60, width / height, 0.1, 100),
-            renderer=pybullet.ER_TINY_RENDERER,
-            flags=pybullet.ER_NO_SEGMENTATION_MASK,
-            physicsClientId=self.client,
-        )[2]
-        return np.asarray(pixels, np.uint8).reshape(height, width, 4)[..., :3]
+        return photograph(self.client, (x, y, 0.5), 2.6, 20, -25)
 
     def close(self) -> None:
         pybullet.disconnect(self.client)

@@ -7,13 +7,12 @@ import numpy as np
 
 from ...base.errors import ConfigError
 from ...base.startup import native_output_silenced
+from ..bullet.camera import RENDERER, photograph
 from .robot import GRAVITY, Robot
 
 with native_output_silenced():
     import pybullet
     import pybullet_data
-
-_RENDERER = 2  # The id of that built-in plugin, which holds 4 MB.
 
 
 class World:
@@ -21,7 +20,7 @@ class World:
         self.client = client = pybullet.connect(pybullet.GUI if gui else pybullet.DIRECT)
         self._on = on = {"physicsClientId": client}
         if not draws:
-            pybullet.unloadPlugin(_RENDERER, client)
+            pybullet.unloadPlugin(RENDERER, client)
         pybullet.resetSimulation(pybullet.RESET_USE_SIMPLE_BROADPHASE, **on)
         pybullet.setGravity(0, 0, -GRAVITY, **on)
         pybullet.setPhysicsEngineParameter(
@@ -131,21 +130,12 @@ class World:
         inverse = np.linalg.inv(pybullet.calculateMassMatrix(self._body, angles, **self._on))
         return float(np.linalg.eigvalsh(inverse[6:, 6:]).max())
 
-    def render(self, heading: float, width: int = 480, height: int = 320) -> np.ndarray:
+    def render(self, heading: float) -> np.ndarray:
         """Draws the robot without a display, from a camera that follows it."""
         x, y, _ = pybullet.getBasePositionAndOrientation(self._body, self.client)[0]
-        pixels = pybullet.getCameraImage(
-            width,
-            height,
-            pybullet.computeViewMatrixFromYawPitchRoll(
-                (x, y, 0.5 * self._size), 2.6 * self._size, heading - 25, -15, 0, 2
-            ),
-            pybullet.computeProjectionMatrixFOV(55, width / height, 0.05, 100),
-            renderer=pybullet.ER_TINY_RENDERER,
-            flags=pybullet.ER_NO_SEGMENTATION_MASK,
-            physicsClientId=self.client,
-        )[2]
-        return np.asarray(pixels, np.uint8).reshape(height, width, 4)[..., :3]
+        return photograph(
+            self.client, (x, y, 0.5 * self._size), 2.4 * self._size, heading - 25, -15
+        )
 
     def close(self) -> None:
         pybullet.disconnect(self.client)

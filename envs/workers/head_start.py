@@ -4,12 +4,11 @@ import contextlib
 from collections.abc import Callable, Iterator, Mapping
 
 from ...base.errors import AnticsError
-from ...base.limits import available_cpus
+from ...base.limits import WORKER_TIMEOUT, available_cpus
 from ..backends.registry import backend_for
 from ..env import Env
 from .pool import WorkerPool
 
-_TIMEOUT = 120.0  # As `Machine` has it, which cannot be imported before TensorFlow.
 _early: list[tuple[tuple[Env, int, float], WorkerPool]] = []
 
 
@@ -20,11 +19,16 @@ def head_start(bindings: Mapping[str, object]) -> Iterator[None]:
     Only for our own simulators: a user's env may need other bindings, or must not be made in vain.
     """
     settings = {key[4:]: value for key, value in bindings.items() if key.startswith("Env.")}
-    machine = bindings.get("Machine.workers"), bindings.get("Machine.worker_timeout", _TIMEOUT)
+    machine = (
+        bindings.get("Machine.workers"),
+        bindings.get("Machine.worker_timeout", WORKER_TIMEOUT),
+    )
     with contextlib.suppress(AnticsError, TypeError):  # Reading the config in full will say why.
         backend = backend_for(env := Env(**settings))  # type: ignore[arg-type]
-        if machine == (None, _TIMEOUT) and not (backend.runs_user_code or backend.has_own_threads):
-            wanted = env, min(available_cpus(), env.count), _TIMEOUT
+        if machine == (None, WORKER_TIMEOUT) and not (
+            backend.runs_user_code or backend.has_own_threads
+        ):
+            wanted = env, min(available_cpus(), env.count), WORKER_TIMEOUT
             _early.append((wanted, WorkerPool(*wanted)))
     try:
         yield

@@ -179,3 +179,11 @@ def test_a_sparse_goal_is_learnt_with_hindsight_and_not_without(tmp_path, hindsi
         seed=0,
     )
     assert low <= result["evaluation"]["success_rate"] <= high
+
+
+def test_dqn_learns_a_sparse_goal_with_hindsight(tmp_path):
+    params = {"DQN.hindsight": "@Hindsight()", "Machine.workers": 0, "Mlp.sizes": (64, 64)}
+    params |= {"DQN.discount": 0.8, "DQN.n_step": 1, "DQN.noise_correlation": 0}
+    arguments = {"gin_files": "dqn_cartpole", "env": "toy_envs:Switches-v0", "seed": 0}
+    result = antics.train(tmp_path, gin_params=params, steps=5000, **arguments)
+    assert result["evaluation"]["success_rate"] >= 0.9  # Chance finds it once in 40 episodes.

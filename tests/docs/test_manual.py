@@ -1,4 +1,4 @@
-"""What the manual tells a reader to type works, with small budgets, and its links lead somewhere."""
+"""What the manual tells a reader to type works, with small budgets, and so do its links."""
 
 import re
 import shlex
@@ -15,7 +15,10 @@ from helpers import REPOSITORY, bind, call
 from antics.config import gin_files
 
 PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").rglob("*.md"))]
-AGENTS = [f"docs/algorithms/{name}.md" for name in "ppo bc a2c trpo dqn ddpg td3 sac tqc".split()]
+AGENTS = [
+    f"docs/algorithms/{name}.md"
+    for name in ["ppo", "bc", "a2c", "trpo", "dqn", "ddpg", "td3", "sac", "tqc"]
+]
 SMALL = bind("Machine.workers=0", "Env.count=2", "Evaluation.episodes=1")
 
 
@@ -74,7 +77,8 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_to_files_and_headings(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+    prose = re.sub(r"`+[^`]*`+", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists(), path
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]

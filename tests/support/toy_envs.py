@@ -197,3 +197,30 @@ for _name, _spaces in {
 }.items():
     _kwargs = dict(zip(("observation_space", "action_space"), _spaces, strict=True))
     gymnasium.register(_name, AnySpaces, max_episode_steps=20, kwargs=_kwargs)
+
+
+class Switches(gymnasium.Env):
+    """Each action flips one of eight switches, and only the wanted pattern pays."""
+
+    observation_space = spaces.Dict(achieved_goal=box(8), desired_goal=box(8))
+    action_space = spaces.Discrete(8)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.at, self.goal = np.float32(self.np_random.choice([-1, 1], (2, 8)))
+        return {"achieved_goal": self.at, "desired_goal": self.goal}, {}
+
+    def step(self, action):
+        self.at = np.where(np.arange(8) == action, -self.at, self.at)
+        found = bool(self.compute_terminated(self.at, self.goal, {}))
+        observation = {"achieved_goal": self.at, "desired_goal": self.goal}
+        return observation, found - 1.0, found, False, {"is_success": found}
+
+    def compute_terminated(self, achieved, desired, info):
+        return (achieved == desired).all(axis=-1)
+
+    def compute_reward(self, achieved, desired, info):
+        return self.compute_terminated(achieved, desired, info) - 1.0
+
+
+gymnasium.register("Switches-v0", Switches, max_episode_steps=8)

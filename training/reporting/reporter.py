@@ -21,6 +21,7 @@ from .totals import EpisodeTotals, episode_tags
 
 _log = logging.getLogger(__name__)
 _PHASE_SECONDS = 20.0  # The least between two lines for a phase on the console.
+_SPEED_WORDS = {"collection": "with inference"}
 _PENALTY_LINES = "kl cutoff!", "current penalty", "kl change"
 
 
@@ -93,13 +94,15 @@ class Reporter(Callback):
         for line in (lines := update_lines(self._metrics)):
             details.info(line)
         speeds = {name: totals.steps / max(spent, 1e-9) for name, spent in self._seconds.items()}
+        if not self._seconds["environment"]:  # An offline run steps none.
+            speeds = {"total": speeds["total"]}
         episodes = totals.summaries()
         self._score = episodes.get("episode/mean_score", self._score)
         details.info(
-            "Step %d: return %s; steps/s: environment %.0f, with inference %.0f, total %.0f.",
+            "Step %d: return %s; steps/s: %s.",
             run.steps,
             "unknown" if self._score is None else f"{self._score:.5g}",
-            *speeds.values(),
+            ", ".join(f"{_SPEED_WORDS.get(k, k)} {speed:.0f}" for k, speed in speeds.items()),
         )
         notes = [line for line in lines if line.startswith(_PENALTY_LINES)]
         self._console.show(run.steps, run.budget, self._score, notes)
@@ -121,6 +124,8 @@ class Reporter(Callback):
             success,
             " A new best." if run.progress.best_step == run.steps else "",
         )
+        if self.experience is None:  # Offline, this is the only score that there is.
+            self._score = report["return_mean"]
         run.summarize(episode_tags(report) | {"time/seconds": run.seconds})
         has_learnt_since = run.progress.updated_at > run.steps - self._evaluate_every
         if self.experience is not None and has_learnt_since:

@@ -13,9 +13,31 @@ from ...base.settings import Count, configurable
 from ...base.state import Arrays, under
 from ...envs.batch import FIRST, LAST
 from ...envs.tf_environment import BatchedEnvironment
-from .source import Collector, check_rows_fit
+from .source import Collector, check_rows_fit, padded
 
 _Columns = list[np.ndarray]  # The leaves of a `Trajectory`, for some steps of one env.
+
+
+class EpisodeSplitter:
+    """Cuts the stretches that a driver runs into whole episodes."""
+
+    def __init__(self, envs: int):
+        self.open: list[list[_Columns]] = [[] for _ in range(envs)]
+
+    def split(self, stretch: Trajectory) -> list[tuple[int, _Columns]]:
+        """Returns the episodes that end in it, in that order, each with its env."""
+        columns = [np.asarray(each) for each in tf.nest.flatten(stretch)]
+        next_types = np.asarray(stretch.next_step_type)[:, :-1]
+        starts, ended = [0] * len(self.open), []
+        for time, env in np.argwhere(np.isin(next_types.T, (FIRST, LAST))):
+            if next_types[env, time] == LAST:
+                # With the row after, which holds the final observation.
+                self.open[env].append([c[env, starts[env] : time + 2] for c in columns])
+                ended.append((env, _joined(self.open[env])))
+            self.open[env], starts[env] = [], time + 1
+        for env, start in enumerate(starts):
+            self.open[env].append([column[env, start:-1] for column in columns])
+        return ended
 
 
 @configurable
@@ -41,11 +63,10 @@ class Episodes(Collector):
         check_rows_fit((self.count + env.batch_size) * self._length, env, agent, what)
         self._attach(env, agent, min(self._length, 250))
         self._structure = agent.collect_policy.trajectory_spec
-        self._open: list[list[_Columns]] = [[] for _ in range(env.batch_size)]
+        self._splitter = EpisodeSplitter(env.batch_size)
         self._finished: list[_Columns] = []
-        self._surplus = (
-            0  # The last batched step of a phase may overshoot. That counts in the next.
-        )
+        # The last batched step of a phase may overshoot. That counts in the next.
+        self._surplus = 0
         self._marked_episodes: dict[str, list[_Columns]] = {}
         return self.count, self._length
 
@@ -55,7 +76,7 @@ class Episodes(Collector):
             before = counter.steps
             rows = self.driver.run(steps_left - self._surplus, self.count - len(self._finished))
             self._surplus += counter.steps - before
-            self._split(tf.nest.map_structure(np.asarray, rows))
+            self._finished += [episode for _, episode in self._splitter.split(rows)]
             if counter.lengths.max() >= self._length:
                 raise ConfigError(
                     f"An episode went on for over {self._length} steps. Give the env a time limit "
@@ -67,34 +88,18 @@ class Episodes(Collector):
             return steps, []
         episodes, self._finished = self._finished[: self.count], self._finished[self.count :]
         columns = [
-            tf.constant(np.stack([self._padded(each) for each in column]))
+            tf.constant(np.stack([padded(each, self._length + 1) for each in column]))
             for column in zip(*episodes, strict=True)
         ]
         return steps, [tf.nest.pack_sequence_as(self._structure, columns)]
-
-    def _split(self, rows: Trajectory) -> None:
-        """Files the rows of one call under their episodes, in the order that those ended."""
-        columns = tf.nest.flatten(rows)
-        next_types = rows.next_step_type[:, :-1]
-        starts = [0] * len(self._open)
-        for time, env in np.argwhere(np.isin(next_types.T, (FIRST, LAST))):
-            if next_types[env, time] == LAST:
-                # With the row after, which holds the final observation.
-                self._open[env].append([c[env, starts[env] : time + 2] for c in columns])
-                self._finished.append(_joined(self._open[env]))
-            self._open[env], starts[env] = [], time + 1
-        for env, start in enumerate(starts):
-            self._open[env].append([column[env, start:-1] for column in columns])
-
-    def _padded(self, column: np.ndarray) -> np.ndarray:
-        """Zeros are padding, since their next step type is FIRST."""
-        return np.pad(column, [(0, self._length + 1 - len(column))] + [(0, 0)] * (column.ndim - 1))
 
     def mark(self) -> None:
         super().mark()
         self._marked["surplus"] = np.array(self._surplus)
         finished = {f"finished/{index}": [each] for index, each in enumerate(self._finished)}
-        self._marked_episodes = finished | {f"open/{e}": [*p] for e, p in enumerate(self._open)}
+        self._marked_episodes = finished | {
+            f"open/{e}": [*p] for e, p in enumerate(self._splitter.open)
+        }
 
     def snapshot(self) -> Arrays:
         return super().snapshot() | {
@@ -108,8 +113,9 @@ class Episodes(Collector):
             return list(under(f"{name}/", arrays).values())
 
         super().restore(arrays)
-        self._open = [
-            [each] if (each := columns(f"open/{e}")) else [] for e in range(len(self._open))
+        self._splitter.open = [
+            [each] if (each := columns(f"open/{e}")) else []
+            for e in range(len(self._splitter.open))
         ]
         while episode := columns(f"finished/{len(self._finished)}"):
             self._finished.append(episode)
@@ -118,7 +124,7 @@ class Episodes(Collector):
 
     def start_afresh(self, seed: Sequence[int]) -> None:
         super().start_afresh(seed)
-        self._open = [[] for _ in self._open]
+        self._splitter = EpisodeSplitter(self._simulation.batch.size)
 
 
 def _joined(parts: Sequence[_Columns]) -> _Columns:

@@ -17,7 +17,7 @@ from ...base.settings import Count, configurable
 from ...base.state import Arrays
 from ...envs.batch import Task
 from ...envs.tf_environment import BatchedEnvironment
-from .source import Collector
+from .source import Collector, padded
 
 if TYPE_CHECKING:
     from ...formats.datasets import Dataset, Recording
@@ -106,15 +106,11 @@ def _as_rows(agent: Agent, episode: "Recording", name: str) -> Trajectory:
         step_types,
         tf.nest.pack_sequence_as(agent.time_step_spec.observation, episode.observations),
         (),
-        {"sample": _padded(samples, len(step_types))},
+        {"sample": padded(samples, len(step_types))},
         np.roll(step_types, -1),
-        _padded(episode.rewards, len(step_types)),
+        padded(episode.rewards, len(step_types)),
         np.array([*np.ones(len(middle)), not episode.terminated, 0], np.float32),
     )
-
-
-def _padded(array: np.ndarray, length: int) -> np.ndarray:
-    return np.pad(array[:length], [(0, max(0, length - len(array)))] + [(0, 0)] * (array.ndim - 1))
 
 
 def _side_by_side(episodes: Iterator[Trajectory], envs: int, length: int) -> Iterator[Trajectory]:
@@ -128,6 +124,6 @@ def _side_by_side(episodes: Iterator[Trajectory], envs: int, length: int) -> Ite
             continue
         if (rows := min(length + 1, max(len(lane[0]) for lane in lanes))) < 2:
             return
-        columns = [np.stack([_padded(c, rows) for c in each]) for each in zip(*lanes, strict=True)]
+        columns = [np.stack([padded(c, rows) for c in each]) for each in zip(*lanes, strict=True)]
         yield tf.nest.pack_sequence_as(first, columns)
         lanes = [[column[rows - 1 :] for column in lane] for lane in lanes]

@@ -78,3 +78,9 @@ class Collector(Settings, abc.ABC):
 def check_rows_fit(rows: int, env: BatchedEnvironment, agent: Agent, what: str) -> None:
     row_bytes = agent.frame_stack * env.task.row_dtype.itemsize + _ROW_OVERHEAD
     check_fits(rows * row_bytes * _WORKING_COPIES, what)
+
+
+def padded(column: np.ndarray, length: int) -> np.ndarray:
+    """Cuts or fills it to so many rows. Zeros are no transitions: their next step type is FIRST."""
+    filling = (0, max(0, length - len(column)))
+    return np.pad(column[:length], [filling] + [(0, 0)] * (column.ndim - 1))
