@@ -30,7 +30,7 @@ class Recording(NamedTuple):
     observations: list[np.ndarray]  # T + 1 of each leaf.
     actions: list[np.ndarray]
     rewards: np.ndarray
-    terminated: bool  # Otherwise it was cut short.
+    terminations: np.ndarray  # Without one at the end, it was cut short.
 
 
 def _minari_root() -> Path:
@@ -49,7 +49,8 @@ def opened(name: str) -> Iterator["Dataset"]:
             places = [Path(copy)]
         else:
             path = Path(name).expanduser()
-            places = [path, path.parent] if path.name == "data" else [path, _minari_root() / name]
+            is_inside = path.name in ("data", "main_data.hdf5", "metadata.json")
+            places = [path, *path.parents[:2]] if is_inside else [path, _minari_root() / name]
         found = next((each for each in places if (each / _METADATA).is_file()), None)
         if found is None:
             raise ConfigError(
@@ -105,15 +106,13 @@ class Dataset:
         with self._refusing():
             for each in self._storage.get_episodes(n for n in order if self.lengths[n]):
                 steps, where = int(self.lengths[each["id"]]), f"episode {each['id']}"
-                rewards = np.asarray(each["rewards"], np.float32)
-                ends = np.asarray(each["terminations"], bool)
+                rewards = np.ravel(each["rewards"]).astype(np.float32)
+                ends = np.ravel(each["terminations"]).astype(bool)
                 if {rewards.shape, ends.shape} != {(steps,)} or not np.isfinite(rewards).all():
                     raise ValueError(f"{where} lacks a finite reward or an ending for each step")
-                if ends[:-1].any():
-                    raise ValueError(f"{where} goes on after it has terminated")
                 seen = task.observation_space, each["observations"], "observation", steps + 1
                 done = task.action_space, each["actions"], "action", steps
-                yield Recording(_leaves(*seen, where), _leaves(*done, where), rewards, ends[-1])
+                yield Recording(_leaves(*seen, where), _leaves(*done, where), rewards, ends)
 
 
 def _kinds(owner: Task | MinariStorage, part: str) -> dict[str, str]:
@@ -189,7 +188,7 @@ def _buffer(task: Task, episode: Recording) -> EpisodeBuffer:
         observations=nested(task.observation_space, episode.observations),
         actions=nested(task.action_space, episode.actions),
         rewards=episode.rewards.astype(float),
-        terminations=is_last & episode.terminated,
-        truncations=is_last & (not episode.terminated),
+        terminations=episode.terminations,
+        truncations=is_last & ~episode.terminations,
         infos={},
     )

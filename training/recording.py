@@ -45,4 +45,4 @@ class Recorder:
                 rows = tf.nest.pack_sequence_as(stretch, columns)
                 actions = [each[:-1] for each in tf.nest.flatten(rows.action)]
                 observations = tf.nest.flatten(rows.observation)
-                yield Recording(observations, actions, rows.reward[:-1], rows.discount[-2] == 0)
+                yield Recording(observations, actions, rows.reward[:-1], rows.discount[:-1] == 0)

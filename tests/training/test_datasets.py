@@ -11,9 +11,15 @@ import pytest
 from helpers import bind, call, curve, learnt
 from minari.data_collector import EpisodeBuffer
 from scripted import assert_same
-from toy_envs import Mimic
+from toy_envs import Mimic, box
 
 import antics
+from antics.agents import TD3
+from antics.envs.batch import Task
+from antics.envs.specs import task_specs
+from antics.formats import datasets
+from antics.formats.datasets import Recording
+from antics.training.sources import offline
 
 pytestmark = pytest.mark.usefixtures("without_xla")
 
@@ -188,3 +194,27 @@ def test_a_dataset_that_cannot_serve_is_refused_by_name(expert, tmp_path, damage
     root = f"--root_dir={tmp_path}/run"
     call("train", root, *MIMIC, *flags, f"--dataset={tmp_path}/copy").expect(2, words)
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("envs", [1, 3])
+def test_a_buffer_gets_each_recorded_transition_as_it_was(tmp_path, envs):
+    """Observations count the steps, so that a transition tells where it is from."""
+    lengths, task = [1, 300, 7, 2, 40], Task(box(1, low=0, high=999), box(1, low=0, high=10), None)
+    episodes, expected = [], set()
+    for first, steps in zip(np.cumsum([0, *lengths]) + np.arange(6), lengths, strict=False):
+        seen, ends = np.float32(first + np.arange(steps + 1)), np.arange(steps) == steps - 1
+        ends &= steps < 10
+        episodes.append(Recording([seen[:, None]], [seen[:-1, None] % 11], -seen[:-1], ends))
+        expected |= {
+            (s, s % 11, -s, 0.5 * (not e), s + 1) for s, e in zip(seen, ends, strict=False)
+        }
+    datasets.write(str(tmp_path), task, None, episodes, {})
+    agent = TD3(*task_specs(task.describe()), replay_capacity=1000)
+    agent.connect(envs, 4)
+    with datasets.opened(f"{tmp_path}/data/") as dataset:
+        offline.fill(agent, dataset, task)
+    before, sample, reward, discount, after, _ = agent.replay.sample(
+        9000, 1, 0.5, np.random.default_rng(0)
+    )
+    columns = before[0], np.round(5 + 5 * sample, 3), reward, discount, after[0]
+    assert set(zip(*map(np.ravel, columns), strict=True)) == expected

@@ -109,7 +109,7 @@ def _as_rows(agent: Agent, episode: "Recording", name: str) -> Trajectory:
         {"sample": padded(samples, len(step_types))},
         np.roll(step_types, -1),
         padded(episode.rewards, len(step_types)),
-        np.array([*np.ones(len(middle)), not episode.terminated, 0], np.float32),
+        padded((~episode.terminations).astype(np.float32), len(step_types)),
     )
 
 
