@@ -160,6 +160,11 @@ class Agent(Settings, TFAgent):
         """Returns those that updates call in training mode."""
         return [self.actor]
 
+    @property
+    def convolves(self) -> bool:
+        """Then it updates without XLA, which is slow at that."""
+        return layers.convolves(self.actor, *self._trained_networks())
+
     def _warn_of_idle_layers(self) -> None:
         networks = self._trained_networks()
         if not self.training_mode and layers.depend_on_mode(*networks):

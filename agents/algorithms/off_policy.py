@@ -19,7 +19,7 @@ from ..data.replay import Layout, ReplayBuffer, Transitions, observation_column
 from ..graphs import compiled, repeat
 from ..maths.returns import StepMasks
 from ..networks.bodies import Mlp
-from ..networks.layers import convolves, width
+from ..networks.layers import width
 from ..networks.model import Model
 from ..optimizing.optimizers import Adam
 from ..types import Distribution, Metrics, Nest, State, Tensor
@@ -82,7 +82,7 @@ class OffPolicyAgent(Agent):
         self._steps_at_once = 0
         self._observe = compiled(self._observe_uncompiled)
         self._earn = compiled(self._earn_rounds)
-        self._compiled_update = compiled(self._learn, not convolves(*self._trained_networks()))
+        self._compiled_update = compiled(self._learn, not self.convolves)
         return self.actor
 
     def _most_rounds(self, steps: int) -> int:

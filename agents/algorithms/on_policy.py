@@ -95,7 +95,6 @@ class OnPolicyAgent(Agent):
         self.critic = Model(body, value_head, group, owns_body=bool(self.value_network))
         self._has_memory = bool(self.actor.memory_size or self.critic.memory_size)
         self._length = 1  # Of the sequences in the batch that is being learnt from.
-        self._convolves = layers.convolves(self.actor, self.critic)
         self._optimizer = Optimizer(self.optimizer, self._optimized(), self.max_gradient_norm)
         self._rewards, self._values = Normalizer(clip=10.0, center=False), Normalizer()
         self._running_returns = tf.Variable(tf.zeros([MAX_ENVS]), trainable=False)
@@ -106,11 +105,11 @@ class OnPolicyAgent(Agent):
             self._optimizer,
             self._train_random,
             self.replicas,
-            not self._convolves,
+            not self.convolves,
         )
         # XLA cannot compile an all-reduce on a CPU, so replicas compile the parts between them.
         self._compiled_update = compiled(
-            self._learn, xla=self.replicas.count == 1 and not self._convolves
+            self._learn, xla=self.replicas.count == 1 and not self.convolves
         )
         return self.actor
 
@@ -158,7 +157,7 @@ class OnPolicyAgent(Agent):
         return policy, self.critic(inputs._replace(memory=inputs.value_memory), length, training)
 
     def _on_all_rows(self, function: Callable[[Nest], Nest], rows: Nest, length: int) -> Nest:
-        size = -(-_BLOCK_ROWS // length) * length if self._convolves else None
+        size = -(-_BLOCK_ROWS // length) * length if self.convolves else None
         return minibatches.in_blocks(function, rows, size)
 
     def _policy_now(self, batch: Batch) -> Density:

@@ -26,6 +26,10 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (REPOSITORY / page).read_text(), re.M | re.S)
 
 
+def one_run(sweep):
+    return sweep.replace("[0.5, 0.95]", "[0.5]")
+
+
 def shrunk(arguments):
     """Later flags win."""
     if arguments[0] in ("eval", "record"):
@@ -56,7 +60,7 @@ def test_the_commands_and_snippets_run(pages, tmp_path, monkeypatch, without_xla
         elif language == "gin":
             call(*last_training, "--root_dir=changed", *bind(text)).expect(0)
         for line in text.replace("\\\n", "").splitlines() if language == "sh" else ():
-            line = re.sub("^make train", "antics train --root_dir=output/ant", line)
+            line = re.sub("^make train", "antics train --root_dir=output/ant", one_run(line))
             if (words := shlex.split(line, comments=True))[:1] == ["antics"]:
                 call(*(arguments := shrunk(words[1:]))).expect(0)
                 last_training = arguments if words[1] == "train" else last_training
@@ -68,7 +72,7 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     notebook = nbformat.read(REPOSITORY / "examples/tutorial.ipynb", 4)
     for cell in notebook.cells:
-        cell.source = cell.source.replace("30_000", "1").replace("SEEDS = [0, 1]", "SEEDS = [0]")
+        cell.source = one_run(cell.source).replace("30_000", "1").replace("[0, 1]", "[0]")
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     assert re.fullmatch(r"From -0.83\nto .*\n", "".join(o.text for o in notebook.cells[-1].outputs))
     tutorial = [text.removeprefix("# puck.py\n") for _, text in blocks("docs/tutorial.md")]

@@ -192,6 +192,7 @@ def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_mujoco(tmp_path, bucket
     call("export", root, "--format=onnx", f"--output={tmp_path}/dog.onnx").expect(0)
     assert json.loads((tmp_path / "dog.onnx.json").read_text())["inputs"].keys() == {"sensors"}
     example = [sys.executable, REPOSITORY / "examples/drive_in_mujoco.py"]
-    driven = run(urdf.locate(A1), tmp_path / "dog.onnx", "--seconds=2", command=example).json()
-    assert driven["stayed_up"]
-    assert driven["velocity_error"] == pytest.approx(0.5, abs=0.1)  # It has not learnt to walk.
+    example += [urdf.locate(A1), tmp_path / "dog.onnx", "--seconds=2", "--command"]
+    standing, stepping = (run(speed, 0, 0, command=example).json() for speed in (0, 1e-6))
+    assert standing["stayed_up"]
+    assert standing["velocity_error"] < 0.1 < stepping["velocity_error"]  # It has not learnt yet.

@@ -23,7 +23,7 @@ FLAGS = ["--gin_file=ppo_recurrent", "--env=memory_envs:Doors-v0", "--seed=0", *
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory):
+def trained(tmp_path_factory, sums_in_order):
     root = tmp_path_factory.mktemp("doors") / "run"
     result = call("train", f"--root_dir={root}", *FLAGS, "--steps=2500").json()
     assert result["evaluation"]["return_mean"] == 1  # The env raises on an invalid action.
@@ -95,6 +95,10 @@ def test_the_device_is_chosen_by_the_network_or_by_name(tmp_path):
         params = ["Machine.device='cpu:1'", "Machine.workers=0", "Env.count=2", "PPO.epochs=1"]
         arguments = {"gin_files": "ppo_cartpole", "steps": 1, "callbacks": [Where()]}
         antics.train(sys.argv[1], gin_params=params, **arguments)
+        devices.StopSignal.owns_process = True
+        devices.fix_order_of_sums(0)
+        devices.StopSignal.owns_process = False
+        assert tf.random.normal([1]).shape == [1]  # A user's unseeded op still runs.
         tf.config.get_visible_devices = lambda kind: ["a GPU"]
         print(devices.choose(None))
         gin.parse_config("Gru.body = @Cnn")

@@ -95,7 +95,9 @@ def test_the_reference_of_2017_logs_what_it_logged(tmp_path):
 @pytest.mark.parametrize("name", gin_files.shipped_experiments())
 def test_every_shipped_experiment_builds_and_uses_all_its_settings(name, tmp_path):
     (copy := tmp_path / "copy.gin").write_text((gin_files.SHIPPED / f"{name}.gin").read_text())
-    assert assembly.check(Request([str(copy)], ["Machine.workers=0", "Env.count=1"]), 1) is None
+    params = ["Machine.workers=0", "Env.count=1"]
+    params += ["Experiment.dataset='read later'"] * ("@Offline" in copy.read_text())
+    assert assembly.check(Request([str(copy)], params), 1) is None
 
 
 def test_cartpole_is_learnt_and_the_run_stops_at_its_score(tmp_path):
