@@ -43,25 +43,13 @@ def pytest_collection_modifyitems(items):
             item.add_marker("quick")
 
 
-@pytest.fixture(scope="module")
-def sums_in_order():
-    """What the binary does for an update without XLA, here undone afterwards."""
-    from scripted import tf
-
-    # isort: split
-    from tensorflow.python.framework.config import disable_op_determinism
-
-    tf.random.set_seed(0)
-    tf.config.experimental.enable_op_determinism()
-    yield
-    disable_op_determinism()
-
-
 @pytest.fixture
-def without_xla(monkeypatch, sums_in_order):
+def without_xla(monkeypatch, request):
     """Halves the time of a short run in this process, for tests that are not about the update."""
     from scripted import tf
 
+    if request.node.get_closest_marker("exact"):
+        return
     function = tf.function
     monkeypatch.setattr(
         tf, "function", lambda *given, jit_compile=None, **how: function(*given, **how)

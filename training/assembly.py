@@ -20,7 +20,7 @@ from ..envs.symmetry_check import check_symmetries
 from ..envs.tf_environment import BatchedEnvironment
 from ..runs import folder
 from ..runs.archives import Record
-from . import devices, robots
+from . import robots
 from .callbacks import by_name
 from .evaluation import Evaluator, check_same_spaces
 from .request import Plan, Request, configure
@@ -61,8 +61,6 @@ class Components:
         if symmetries := _symmetries(plan.env, env.task, origin):
             specs["symmetries"] = symmetries
         agent = plan.experiment.make_agent(specs, replicas)
-        if agent.convolves:
-            devices.fix_order_of_sums(seed)
         score_goals = simulation.batch.score_goals if env.task.has_goals else None
         agent.connect(*collector.connect(env, agent), score_goals)
         simulation.current()  # An env may read bindings at its first reset.

@@ -51,14 +51,3 @@ def placed_on(name: str) -> Iterator[None]:
 
 def _config_has_cnn() -> bool:
     return any(name.endswith("antics.Cnn") for name in gin_state.references().values())
-
-
-def fix_order_of_sums(seed: int) -> None:
-    """For an update that runs without XLA, in which timing would decide the order of some sums.
-
-    It cannot be undone, and makes unseeded random ops raise, so a program that calls Antics must
-    choose it for itself. On a GPU it would rule some ops out.
-    """
-    if StopSignal.owns_process and not tf.config.get_visible_devices("GPU"):
-        tf.random.set_seed(seed)
-        tf.config.experimental.enable_op_determinism()

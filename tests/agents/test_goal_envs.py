@@ -15,6 +15,7 @@ def train(root, name, *bindings):
     return call("train", f"--root_dir={root}", *flags, *SMALL, *bind(*bindings))
 
 
+@pytest.mark.exact
 def test_goals_arrive_raw_and_a_scalar_function_is_called_row_by_row(tmp_path):
     train(tmp_path / "batched", "Slider").expect(0)  # The env checks the goals that it gets.
     train(tmp_path / "scalar", "ScalarSlider").expect(0, "compute_terminated is not vectorised")

@@ -110,6 +110,7 @@ def test_a_physics_world_from_an_import_is_refused_if_it_couples_the_envs(
 
 
 @pytest.mark.parametrize("env", ["odd_envs:Reseeds-v0", "PandaReachDense-v3"])
+@pytest.mark.exact
 def test_an_env_that_reseeds_from_the_system_repeats(tmp_path, env):
     flags = f"--env={env}", *bind("Env.max_episode_steps=5", "Evaluation.episodes=4", "Env.count=2")
     first, second = (train(tmp_path / name, "", *flags, "--steps=50").json() for name in "ab")

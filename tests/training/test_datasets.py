@@ -96,6 +96,7 @@ def test_another_agent_goes_on_with_the_clone_s_very_policy(clone, tmp_path, exp
     call(*command).expect(0, "Resume")
 
 
+@pytest.mark.exact
 def test_offline_td3_resumes_exactly_in_a_bucket(expert, tmp_path, bucket_root):
     class Stop(antics.Callback):
         def on_update(self, run, metrics):

@@ -37,7 +37,7 @@ RUNS = {
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, without_xla, name):
+def test_an_interrupted_run_ends_bit_identical(tmp_path, monkeypatch, name):
     def train(root):
         flags = "--gin_file=ppo_kl_ant", *SMALL, *RUNS[name]
         flags = flags[name != "ant" :]

@@ -23,25 +23,27 @@ FLAGS = ["--gin_file=ppo_recurrent", "--env=memory_envs:Doors-v0", "--seed=0", *
 
 
 @pytest.fixture(scope="module")
-def trained(tmp_path_factory, sums_in_order):
+def trained(tmp_path_factory):
     root = tmp_path_factory.mktemp("doors") / "run"
     result = call("train", f"--root_dir={root}", *FLAGS, "--steps=2500").json()
     assert result["evaluation"]["return_mean"] == 1  # The env raises on an invalid action.
     return root
 
 
-def test_it_resumes_exactly_in_the_middle_of_episodes(trained, tmp_path):
+def test_it_resumes_in_the_middle_of_episodes(tmp_path):
     class Stop(antics.Callback):
         def on_update(self, run, metrics):
             if run.steps > 200:
                 raise KeyboardInterrupt
 
     arguments = {"gin_files": "ppo_recurrent", "env": "memory_envs:Doors-v0", "seed": 0}
+    whole, cut = tmp_path / "whole", tmp_path / "cut"
     with pytest.raises(KeyboardInterrupt):
-        antics.train(tmp_path, gin_params=SETTINGS, steps=2500, callbacks=[Stop()], **arguments)
-    outcome = call("train", f"--root_dir={tmp_path}", *FLAGS, "--steps=2500").expect(0, "Resume")
+        antics.train(cut, gin_params=SETTINGS, steps=400, callbacks=[Stop()], **arguments)
+    outcome = call("train", f"--root_dir={cut}", *FLAGS, "--steps=400").expect(0, "Resume")
     assert "not exact" not in outcome.err
-    assert_same(learnt(tmp_path), learnt(trained))
+    call("train", f"--root_dir={whole}", *FLAGS, "--steps=400").expect(0)
+    assert_same(learnt(cut), learnt(whole), 1e-4)  # Updates of a Cnn can round differently.
 
 
 @pytest.mark.parametrize("format", ["saved_model", "tflite", "onnx"])
@@ -95,10 +97,6 @@ def test_the_device_is_chosen_by_the_network_or_by_name(tmp_path):
         params = ["Machine.device='cpu:1'", "Machine.workers=0", "Env.count=2", "PPO.epochs=1"]
         arguments = {"gin_files": "ppo_cartpole", "steps": 1, "callbacks": [Where()]}
         antics.train(sys.argv[1], gin_params=params, **arguments)
-        devices.StopSignal.owns_process = True
-        devices.fix_order_of_sums(0)
-        devices.StopSignal.owns_process = False
-        assert tf.random.normal([1]).shape == [1]  # A user's unseeded op still runs.
         tf.config.get_visible_devices = lambda kind: ["a GPU"]
         print(devices.choose(None))
         gin.parse_config("Gru.body = @Cnn")

@@ -35,6 +35,7 @@ def test_noise_keeps_its_correlation_across_rollouts(tmp_path):
     )  # As uniform.
 
 
+@pytest.mark.exact
 def test_a_sampled_evaluation_scores_the_learnt_policy_and_changes_nothing(tmp_path):
     flags = "--env=odd_envs:Plain-v0", "--steps=400", *bind("DDPG.actor_learning_rate=0.05")
     flags += tuple(bind("Evaluation.deterministic=False", "DDPG.critic_learning_rate=0.05"))
