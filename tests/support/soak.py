@@ -63,14 +63,15 @@ def soak(root, kills, seed, stop_seconds=15, bindings=(), flags=TINY):
         assert not stored or int(resumed[1]) >= stored, outcome.err
         assert checkpoint(root).progress.steps >= stored, "the run went back"
         wait_until(lambda workers=workers: all(map(is_gone, workers)), stop_seconds / 3)
-    steps = Process(*command).finish().json()["env_steps"]
+    patience = 300 + budget / 50  # In seconds. Most of the steps are still to come.
+    steps = Process(*command).finish(patience).json()["env_steps"]
     assert budget <= steps < budget + 100
     for phase, tag in (("eval", "episode/mean_score"), ("train", "loss/total")):
         points = [step for step, _ in curve(root, phase, tag)]
         assert points == sorted(set(points)), f"{tag} doubles back"
         assert points[-1] == steps
     with tempfile.TemporaryDirectory() as undisturbed:
-        Process(*plain, f"--root_dir={undisturbed}").finish().expect(0)
+        Process(*plain, f"--root_dir={undisturbed}").finish(patience).expect(0)
         np.testing.assert_equal(learnt(root), learnt(undisturbed))
         assert curve(root, "train", "loss/total") == curve(undisturbed, "train", "loss/total")
     return {"kills": kills, "env_steps": steps, "slowest_stop_seconds": round(slowest_stop, 2)}
