@@ -79,7 +79,8 @@ class PPO(OnPolicyAgent):
 
     def _learning_rate(self) -> Tensor:
         keeps_its_own = self.rate_rule is not None and self.train_step_counter > 0
-        return tf.where(keeps_its_own, self._optimizer.learning_rate, super()._learning_rate())
+        scheduled = super()._learning_rate() * self.objective.rate_factor()
+        return tf.where(keeps_its_own, self._optimizer.learning_rate, scheduled)
 
     def state(self) -> State:
         return {**super().state(), "objective": self.objective}

@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import math
 from typing import Annotated
 
 import tensorflow as tf
@@ -26,6 +27,10 @@ class Objective(Settings, abc.ABC):
         """Is told the KL of a whole update."""
         return {}
 
+    def rate_factor(self) -> Tensor:
+        """Returns the share of the scheduled learning rate that the next update takes."""
+        return tf.constant(1.0)
+
     def state(self) -> State:
         return {}
 
@@ -42,6 +47,8 @@ class KLPenalty(Objective):
         adaptation: The factor by which it changes.
         cutoff_factor: A unit whose KL is over this multiple of the target is cut off.
         cutoff_weight: The factor on the square of its excess.
+        brake_at: The highest price that is charged. A penalty above it lowers the learning rate
+            in proportion instead, which protects a trained policy with little noise.
     """
 
     target: Positive = 0.01
@@ -50,6 +57,7 @@ class KLPenalty(Objective):
     adaptation: _Factor = 1.5
     cutoff_factor: Positive = 2.0
     cutoff_weight: NonNegative = 1000.0
+    brake_at: Positive | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,7 +67,8 @@ class KLPenalty(Objective):
         self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor
     ) -> tuple[Tensor, Metrics]:
         excess = tf.nn.relu(masked_mean(kl, mask, axis=1) - self.cutoff_factor * self.target)
-        by_unit = losses.kl_penalized_surrogate(ratio, advantage, kl, mask, self.penalty)
+        price = self.penalty * self.rate_factor()
+        by_unit = losses.kl_penalized_surrogate(ratio, advantage, kl, mask, price)
         by_unit += self.cutoff_weight * tf.square(excess)
         cut_off = tf.reduce_sum(tf.cast(excess > 0, tf.float32))
         return masked_mean(by_unit, tf.reduce_max(mask, 1)), {"policy/kl_cutoff": cut_off}
@@ -71,6 +80,10 @@ class KLPenalty(Objective):
         direction = too_high - too_low
         self.penalty.assign(tf.clip_by_value(penalty * self.adaptation**direction, *_PENALTY_RANGE))
         return {"policy/penalty": penalty, "policy/penalty_direction": direction}
+
+    def rate_factor(self) -> Tensor:
+        # Adam and Muon ignore the gradient's scale, so no price can shorten their steps.
+        return tf.minimum(1.0, (self.brake_at or math.inf) / self.penalty)
 
     def state(self) -> State:
         return {"penalty": self.penalty}

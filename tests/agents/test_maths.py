@@ -50,6 +50,13 @@ def test_the_kl_loss_cuts_off_each_episode_by_its_own_mean():
     assert metrics["policy/kl_cutoff"] == 1
 
 
+@pytest.mark.parametrize(("penalty", "price"), [(3, 3), (20, 5)])
+def test_the_brake_caps_the_price(penalty, price):
+    objective, one = KLPenalty(initial_penalty=penalty, brake_at=5), floats([[1]])
+    loss, _ = objective.loss(one, 0 * one, 0.01 * one, one)
+    assert float(loss) == pytest.approx(0.01 * price)
+
+
 def test_the_penalty_follows_the_logged_run_of_2017():
     objective = KLPenalty(target=0.01)
     changes = [0.010649, 0.005135, 0.010193, 0.006354, 0.004597, 0.008654, 0.008256]

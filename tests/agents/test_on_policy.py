@@ -44,6 +44,17 @@ def test_a_large_step_logs_its_cutoffs_and_then_raises_the_penalty():
     assert float(agent.objective.penalty) == 1.5
 
 
+@pytest.mark.parametrize(("brake_at", "step"), [(None, 0.01), (30, 0.01), (5, 0.0025)])
+def test_a_penalty_beyond_the_brake_shortens_the_step(brake_at, step):
+    objective = KLPenalty(initial_penalty=20, brake_at=brake_at)
+    settings = {"epochs": 1, "minibatch_size": None, "learning_rate": 0.01}
+    agent = PPO(*specs(), **SMALL, **settings, objective=objective)
+    observations, samples = np.zeros((5, 7, 1), np.float32), np.tile([[2], [0]], (5, 3, 1))
+    agent.train(trajectory(observations, 9 * samples[..., 0], [["terminated"] * 6] * 5, samples))
+    # Adam's first step is one learning rate long, whatever the gradient.
+    assert abs(float(agent.actor.head.log_std[0])) == pytest.approx(step, rel=0.01)
+
+
 def test_degenerate_batches_leave_finite_weights():
     agent = PPO(
         *specs(), **SMALL, minibatch_size=64, normalize_rewards="rewards", normalize_values=True
