@@ -19,7 +19,7 @@ COMMANDS = {
     "list": "Show the shipped experiments.",
     "train": "Train a policy. The same command again resumes.",
     "check_env": "Try an env, and say what would hinder training on it.",
-    "robot": "Write a locomotion experiment for a URDF.",
+    "robot": "Write a locomotion experiment for a robot's file.",
     "tune": "Search for good settings.",
     "settings": "Show what can be set, with defaults and meanings.",
     "eval": "Score a trained policy, or film it.",

@@ -77,6 +77,10 @@ class Env(Settings):
         mask = specs["observation"].get("dict", {}).get(roles.ACTION_MASK, {})
         return dataclasses.replace(self, action_mask=mask.get("role") == roles.MASK_SPEC)
 
+    def check_no_action_mask(self) -> None:
+        if self.action_mask:
+            raise ConfigError(f"Env.action_mask needs discrete actions, which {self.name} lacks.")
+
     def check_no_step_info(self) -> None:
         """Refuses the settings that read each step's info, for a backend that has none."""
         if self.log_info_sum or self.log_info_mean:

@@ -27,7 +27,12 @@ _ADDED_TO_CLASSES = {
     ("Evaluation", "deterministic"): {"on_training_env": "False"},
     ("Experiment", "steps"): {"callbacks": "()", "dataset": "None", "split_over_replicas": "False"},
     ("KLPenalty", "cutoff_weight"): {"brake_at": "None"},
-    ("Locomotion", "gait_seconds"): {"step_assist": "0.09", "stopping_seconds": "0.8"},
+    ("Locomotion", "gait_seconds"): {
+        "step_assist": "0.09",
+        "stopping_seconds": "0.8",
+        "forwards": "'x'",
+        "up": "'z'",
+    },
     ("Rollouts", "horizon"): {"restart_every": "None"},
     ("Symmetry", "negated_actions"): {"approximate": "False"},
     ("TD3", "target_noise_clip"): {"bc_alpha": "None"},

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from ..base.errors import ConfigError
 from ..envs import Env
+from ..envs.locomotion.description import source
 from ..envs.locomotion.settings import Locomotion
 from ..runs.folder import RunFolder
 
@@ -28,20 +29,38 @@ def use_stored(envs: Iterable[Env | None], run: RunFolder | None, insists: bool 
     """
     for name, task in _tasks(envs):
         stored = run.storage.read(name) if run else None
+        if stored and insists:
+            task.archive = stored
+            _warn_of_differences(task)
+            continue
         try:
-            on_disk = task.archive  # Read here, and cached, so that the workers get it.
+            _ = task.archive  # Read here, and cached, so that any workers get it.
         except ConfigError:
             if not stored:
                 raise
             task.archive = stored
-            continue
-        if stored and insists and on_disk != stored:
-            _log.warning(
-                "%s has changed. This run keeps the robot that it began with. To train the new "
-                "one, start a run with --init_from.",
-                task.urdf,
-            )
-            task.archive = stored
+
+
+def _warn_of_differences(task: Locomotion) -> None:
+    source.check_extra("A robot's run")
+    from ..envs.locomotion.description import reading  # Late, as it needs that extra.
+
+    if reading.is_from_pybullet(task.archive):
+        _log.warning(
+            "This run began with a release that simulated robots in PyBullet. Its robot now runs "
+            "in MuJoCo, so its scores may differ a little."
+        )
+        return
+    try:
+        digest_on_disk = source.digest(source.read(task.urdf))
+    except ConfigError:
+        return  # The run does not need the file.
+    if digest_on_disk != reading.read_archive(task.archive).facts.source_digest:
+        _log.warning(
+            "%s has changed. This run keeps the robot that it began with. To train the new "
+            "one, start a run with --init_from.",
+            task.urdf,
+        )
 
 
 def _tasks(envs: Iterable[Env | None]) -> Iterator[tuple[str, Locomotion]]:

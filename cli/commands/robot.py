@@ -1,16 +1,19 @@
-"""Usage: antics robot FILE.urdf [--output=robot.gin]
+"""Usage: antics robot FILE [--output=robot.gin] [--json]
 
-Writes an experiment in which that robot learns to follow velocity commands, and reports what it
-found and what it guessed.
+Writes an experiment in which the robot of a URDF, xacro or MJCF file learns to follow velocity
+commands, and reports what it found and what it guessed. Given such an experiment, as after you
+have edited it, it checks that again and writes nothing.
 """
 
-import importlib.util
+import dataclasses
+import json
 import os
 from pathlib import Path
 
 from absl import flags
 
-from ...base.errors import ConfigError, missing_extra
+from ...base.errors import ConfigError
+from ...envs.locomotion.description import source
 from ...runs.storage import write_file
 
 TAKES_ARGUMENTS = True
@@ -18,25 +21,41 @@ TAKES_ARGUMENTS = True
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("output", "robot.gin", "The gin file to write.", flag_values=values)
+    flags.DEFINE_bool("json", False, "Print the report as JSON.", flag_values=values)
 
 
 def run(values: flags.FlagValues, *files: str) -> str:
     if len(files) != 1:
-        raise ConfigError("Give one URDF: antics robot FILE.urdf")
+        raise ConfigError("Give one URDF, xacro, MJCF or gin file: antics robot FILE")
+    (file,) = files
+    is_experiment = file.endswith(".gin")
+    if is_experiment and values["output"].present:
+        raise ConfigError(f"{file} is only checked, so there is no --output to write.")
     if not values.output.endswith(".gin"):
         raise ConfigError(f"--output must end in .gin, not '{values.output}'.")
-    if not importlib.util.find_spec("pybullet"):
-        raise missing_extra("antics robot", "bullet")
-    from ...envs.locomotion.survey import survey  # Late, as it imports PyBullet.
+    source.check_extra("antics robot")
+    # Late, as these import MuJoCo.
+    from ...envs.locomotion.gin_settings import read_settings
+    from ...envs.locomotion.robot import LeggedRobot
+    from ...envs.locomotion.survey import experiment, guessing, report
 
-    urdf = files[0]
-    if os.path.exists(urdf):  # Otherwise it may name a robot that comes with PyBullet.
-        urdf = os.path.abspath(urdf)  # So that the experiment works from any folder.
-    result = survey(urdf)
+    if is_experiment:
+        settings = read_settings(file)
+    elif os.path.exists(file):
+        settings = guessing.guess_settings(os.path.abspath(file))  # To work from any folder.
+    else:  # It may name a robot that comes with PyBullet.
+        settings = guessing.guess_settings(file)
+    robot = LeggedRobot(settings)
+    findings = report.report_on(settings, robot, is_guess=not is_experiment)
 
-    output = values.output
-    experiment = result.experiment.encode()
+    text = str(findings)
+    if not is_experiment:
+        _write_unless_edited(values.output, experiment.as_gin(settings, robot).encode())
+        text += f"\nWrote {values.output}. Train with --gin_file={values.output}"
+    return json.dumps(dataclasses.asdict(findings)) if values.json else text
+
+
+def _write_unless_edited(output: str, experiment: bytes) -> None:
     if os.path.isfile(output) and Path(output).read_bytes() != experiment:
         raise ConfigError(f"{output} exists, and may hold your edits. Use another --output.")
     write_file(output, experiment)
-    return f"{result.report}\nWrote {output}. Train with --gin_file={output}"

@@ -3,9 +3,10 @@
 from ...base.limits import check_fits
 from ..batch import Backend, EnvBatch
 from ..env import Env
-from .bullet import LocomotionBackend, WalkerBackend
+from .bullet import WalkerBackend
 from .envpool import EnvPoolBackend
 from .gymnasium.backend import GymnasiumBackend
+from .locomotion import LocomotionBackend
 
 # The first that accepts an env runs it. Gymnasium accepts all.
 BACKENDS: list[Backend] = [

@@ -1,1 +1,1 @@
-"""A legged robot from a URDF, which learns to follow velocity commands."""
+"""A legged robot from a URDF, xacro or MJCF file, which learns to follow velocity commands."""

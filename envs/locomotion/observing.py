@@ -1,19 +1,20 @@
 """Lays a state out as the observation, and says how that layout is mirrored."""
 
 import logging
-import operator
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
+from ...base.errors import ConfigError
 from ..symmetry import Symmetry
-from . import terms
-from .description.anatomy import Mirror
+from .anatomy.mirror import Mirror
 from .robot import LeggedRobot
 from .settings import Locomotion
-from .terms import ObservationSpec, State, Term
+from .terms import observations
+from .terms.observations import Observation
+from .terms.state import State, Term, combined, evaluate
 
 _log = logging.getLogger(__name__)
 
@@ -22,9 +23,8 @@ class _Part(NamedTuple):
     """Some neighbouring entries of the observation, which one term fills."""
 
     name: str
-    term: Term
     size: int
-    spec: ObservationSpec
+    observation: Observation
 
 
 class Observer:
@@ -38,20 +38,27 @@ class Observer:
     def __init__(self, settings: Locomotion, robot: LeggedRobot, example: State):
         """Each term is tried on the `example`, to learn its size."""
         self._mirror = robot.mirror
-        self._privileged = _parts(terms.PRIVILEGED, settings.privileged_observations, example)
-        self._sensors = _parts(terms.SENSORS, settings.observations, example)
+        self._privileged = _parts(
+            "privileged_observations",
+            observations.PRIVILEGED,
+            settings.privileged_observations,
+            example,
+        )
+        self._sensors = _parts("observations", observations.SENSORS, settings.observations, example)
         self.space = spaces.Dict(
             {"privileged": _space_of(self._privileged), "sensors": _space_of(self._sensors)}
         )
         self.noise_amplitudes = np.concatenate(
-            [np.full(part.size, part.spec.noise) for part in self._sensors]
+            [np.full(part.size, part.observation.noise) for part in self._sensors]
         )
 
     def observe(self, state: State) -> dict[str, np.ndarray]:
         """Returns the observation of each env, without noise."""
         return {
-            "privileged": np.column_stack([part.term(state) for part in self._privileged]),
-            "sensors": np.column_stack([part.term(state) for part in self._sensors]),
+            "privileged": np.column_stack(
+                [part.observation.term(state) for part in self._privileged]
+            ),
+            "sensors": np.column_stack([part.observation.term(state) for part in self._sensors]),
         }
 
     def sensor_layout(self) -> list[dict[str, str | int]]:
@@ -70,7 +77,7 @@ class Observer:
         sources: list[int] = []
         signs: list[int] = []
         for part in self._privileged + self._sensors:  # A Symmetry takes keys in sorted order.
-            part_sources, part_signs = _signed_permutation(part.spec, self._mirror)
+            part_sources, part_signs = _signed_permutation(part.observation.mirror, self._mirror)
             if len(part_sources) != part.size:
                 _log.warning(
                     "The robot's symmetry is not used, as the observation '%s' does not say how it "
@@ -91,21 +98,17 @@ class Observer:
 
 
 def _parts(
-    stock: Mapping[str, ObservationSpec], own: Mapping[str, Term], example: State
+    setting: str, stock: Mapping[str, Observation], own: Mapping[str, Term | None], example: State
 ) -> list[_Part]:
     """Returns the stock parts of one key, followed by the user's own."""
+    own_observations = {name: Observation.of(term) if term else None for name, term in own.items()}
     parts = []
-    for name, spec in stock.items():
-        parts.append(_part(name, operator.attrgetter(name), spec, example))
-    for name in sorted(own):  # A stored config does not keep the order of a dict.
-        spec = ObservationSpec(mirror=getattr(own[name], "mirror", ()))
-        parts.append(_part(name, own[name], spec, example))
+    for name, observation in combined(setting, stock, own_observations).items():
+        values = evaluate(name, observation.term, example, allow_rows=True)
+        parts.append(_Part(name, np.size(values[0]), observation))
+    if not parts:
+        raise ConfigError(f"Locomotion.{setting} removes every term.")
     return parts
-
-
-def _part(name: str, term: Term, spec: ObservationSpec, example: State) -> _Part:
-    values = terms.evaluate(name, term, example, allow_rows=True)
-    return _Part(name, term, np.size(values[0]), spec)
 
 
 def _space_of(parts: list[_Part]) -> spaces.Box:
@@ -113,18 +116,20 @@ def _space_of(parts: list[_Part]) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, (size,))
 
 
-def _signed_permutation(spec: ObservationSpec, mirror: Mirror) -> tuple[list[int], list[int]]:
+def _signed_permutation(rule: Sequence[int] | str, mirror: Mirror) -> tuple[list[int], list[int]]:
     """Returns the entry that each of a mirrored part's entries is taken from, and its sign.
 
     Both lists are empty if the part does not say.
     """
-    if not isinstance(spec.mirror, str):
-        signs = list(spec.mirror)
+    if not isinstance(rule, str):
+        signs = list(rule)
         return list(range(len(signs))), signs
-    if spec.mirror == "joints":
+    if rule == "joints":
         return mirror.joints, mirror.signs
-    if spec.mirror == "feet":
+    if rule == "feet":
         return mirror.feet, [1] * len(mirror.feet)
+    if rule == "clock":
+        return [0, 1], [mirror.clock_sign] * 2
     return [], []
 
 

@@ -2,14 +2,15 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import gymnasium
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Fraction, NonNegative, Positive, Rule, Settings, configurable
-from .description import urdf
+from .description import source
 
 ID = "Locomotion-v0"
 gymnasium.register(ID, f"{__package__}.single:LocomotionEnv")
@@ -19,13 +20,18 @@ _Range = Annotated[
     Rule[Sequence[float]]("(lowest, highest)", lambda ends: len(ends) == 2 and ends[0] <= ends[1]),
 ]
 _ByJoint = Positive | dict
+_Direction = Literal["x", "y", "z", "-x", "-y", "-z"]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _is_weighted_term(entry: object) -> bool:
     if not isinstance(entry, Sequence) or len(entry) != 2:
         return False
     term, weight = entry
-    return callable(term) and isinstance(weight, int | float)
+    return callable(term) and _is_number(weight)
 
 
 @configurable
@@ -37,32 +43,41 @@ class Rewards(Settings):
         velocity: From 0 to 1, for how near the horizontal velocity is to the command.
         yaw_rate: Likewise, for the yaw rate.
         stepping: From 0 to 1, for how near each foot is to the height that the gait wants.
+        contact: From 0 to 1, for the share of feet that are on or off the ground as the gait wants.
         bouncing: The squared vertical speed.
         rocking: The squared roll and pitch rates.
         tilt: The squared sine of the trunk's tilt.
         height: The squared distance from the standing height, in leg lengths.
         slipping: The squared speeds of the feet that touch the floor.
-        collisions: The number of other bodies that touch the floor.
+        foot_tilt: The squared sines of the soles' tilts.
+        collisions: The number of contacts of other bodies with the ground, and of leg with leg.
         torque: The squared torques, in units of the robot's weight times its leg length.
         action_change: The squared change of the action.
         posture: The squared distance of the joints from the standing pose.
+        splay: Likewise, but only of the joints that turn a leg out of the plane of its knee.
+        joint_limits: How far the joints are into the outer 5% of their ranges, in radians.
         standing_still: A tenth of the joints' summed speeds, while the command is to stand.
-        own: Your terms, such as `{'name': (@my_package.term, -0.1)}`.
+        own: Your terms, such as `{'name': (@my_package.term, -0.1)}`. One with the name of
+            a stock term replaces it.
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
     """
 
     velocity: float = 3.5
     yaw_rate: float = 1.5
     stepping: float = 1.0
+    contact: float = 0.0
     bouncing: float = -1.0
     rocking: float = -0.05
     tilt: float = -8.0
     height: float = -3.0
     slipping: float = -0.1
+    foot_tilt: float = 0.0
     collisions: float = -1.0
     torque: float = -0.4
     action_change: float = -0.1
     posture: float = -0.02
+    splay: float = 0.0
+    joint_limits: float = 0.0
     standing_still: float = -0.3
     own: dict = dataclasses.field(default_factory=dict)
     at_least_zero: bool = True
@@ -141,46 +156,63 @@ class Locomotion(Settings):
     """A legged robot that follows velocity commands. Use it as `Env.id = @Locomotion()`.
 
     Attributes:
-        urdf: The robot's file. Its x must point forwards, and its z upwards.
-        pose: The angle of each joint when it stands.
-        feet: The links that should touch the floor.
-        stiffness: Kp in N·m/rad, as one number or by joint.
+        urdf: The robot's URDF, xacro or MJCF file.
+        forwards: The axis of the file that points forwards, such as 'x' or '-y'. None guesses it.
+        up: The axis that points up, likewise.
+        feet: The links that should touch the ground. Without any, they are guessed.
+        joints: The names or patterns of the joints that act, in the order of the actions. The
+            others are held still. None takes all that have a motor.
+        pose: The angles of the joints when it stands, by name or pattern. Others are guessed.
+        stiffness: Kp in N·m/rad, as one number, or by name or pattern.
         damping: Kd in N·m·s/rad, likewise.
-        effort: The most torque in N·m, likewise. None takes the URDF's.
+        effort: The most torque in N·m, likewise. A joint that is left out has the file's.
+        speed: The most speed in rad/s, likewise.
+        armature: The inertia that its motor adds to a joint, in kg·m², likewise. Where the file
+            has none either, it is guessed from the robot's size.
         action_scale: The radians from the pose at which an action is ±1.
         control_seconds: Between two actions.
         substeps: Steps of the physics and of the PD control in that time.
         episode_seconds: The time limit.
         gait_seconds: The time in which each foot should take one step.
+        gait_phases: When each of the `feet` lifts, in cycles. Without any, neighbours take turns.
         stopping_seconds: For how long it goes on stepping once told to stand. A robot that stops
             dead while it runs sideways tips over.
         step_height: How high it should lift, in metres.
         step_assist: How high the joints' targets lift it by themselves, before the action is added.
-        observations: Your terms that the policy sees, as `{'name': @function}`.
-        privileged_observations: Those that only the critic sees.
-        terminations: Your conditions that end an episode as a fall.
+        observations: Your terms that the policy sees, as `{'name': @function}`. One with the
+            name of a stock term replaces it, and None removes it.
+        privileged_observations: Those that only the critic sees, likewise.
+        terminations: Your conditions that end an episode as a fall, likewise.
+        events: What you have happen to the robot, likewise.
         rewards: See `Rewards`.
         commands: See `Commands`.
         randomization: See `Randomization`.
     """
 
     urdf: str = ""
-    pose: dict = dataclasses.field(default_factory=dict)
+    forwards: _Direction | None = None
+    up: _Direction | None = None
     feet: Sequence[str] = ()
+    joints: Sequence[str] | None = None
+    pose: dict = dataclasses.field(default_factory=dict)
     stiffness: _ByJoint = 25.0
     damping: _ByJoint = 0.5
     effort: _ByJoint | None = None
+    speed: _ByJoint | None = None
+    armature: _ByJoint | None = None
     action_scale: Positive = 1.0
     control_seconds: Positive = 0.02
-    substeps: Count = 4
+    substeps: Count = 2
     episode_seconds: Positive = 20.0
     gait_seconds: Positive = 0.36
+    gait_phases: Sequence[float] = ()
     stopping_seconds: NonNegative = 0.8
     step_height: NonNegative = 0.07
     step_assist: NonNegative = 0.09
     observations: dict = dataclasses.field(default_factory=dict)
     privileged_observations: dict = dataclasses.field(default_factory=dict)
     terminations: dict = dataclasses.field(default_factory=dict)
+    events: dict = dataclasses.field(default_factory=dict)
     rewards: Rewards = dataclasses.field(default_factory=Rewards)
     commands: Commands = dataclasses.field(default_factory=Commands)
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
@@ -189,17 +221,41 @@ class Locomotion(Settings):
         super().__post_init__()
         if not self.urdf:
             raise ConfigError("Locomotion needs a robot. Write one's settings with `antics robot`.")
-        for name in ("observations", "privileged_observations", "terminations"):
-            if not all(map(callable, getattr(self, name).values())):
+        for name in ("observations", "privileged_observations", "terminations", "events"):
+            if not all(term is None or callable(term) for term in getattr(self, name).values()):
                 raise ConfigError(f"Locomotion.{name} must be such as {{'name': @function}}.")
+        for name in ("pose", "stiffness", "damping", "effort", "speed", "armature"):
+            self._check_numbers_by_joint(name)
         _, longest_delay = self.randomization.delay
         if longest_delay > self.control_seconds:
             raise ConfigError("Randomization.delay cannot be over Locomotion.control_seconds.")
 
+    def _check_numbers_by_joint(self, setting: str) -> None:
+        by_joint = getattr(self, setting)
+        if not isinstance(by_joint, dict):
+            return
+        for joint, value in by_joint.items():
+            if not _is_number(value):
+                raise ConfigError(f"Locomotion.{setting} needs a number for '{joint}'.")
+            if value <= 0 and setting != "pose":
+                raise ConfigError(f"Locomotion.{setting} must be over 0 for '{joint}'.")
+
     @functools.cached_property
     def archive(self) -> bytes:
-        """The URDF and its meshes, as a zip. A stored run sets this to its own copy."""
-        return urdf.pack(self.urdf)
+        """The robot and its meshes, as a zip. A stored run sets this to its own copy."""
+        source.check_extra("Locomotion")
+        from .description.reading import read_file  # Late, as it needs that extra.
+
+        return read_file(self.urdf).to_zip()
+
+    def changed(self, **changes: Any) -> "Locomotion":
+        """Returns other settings for the same robot, whose files are not read again."""
+        settings = dataclasses.replace(self, **changes)
+        settings.archive = self.archive
+        return settings
+
+    def in_steps(self, seconds: float) -> int:
+        return round(seconds / self.control_seconds)
 
     @property
     def info_keys(self) -> tuple[str, ...]:

@@ -1,18 +1,14 @@
 """One copy of the locomotion task as a Gymnasium env, for wrappers and for other libraries."""
 
 import os
-import pkgutil
-from collections.abc import Mapping
-from typing import Any
 
 import gymnasium
 import numpy as np
 
-from ...base import gin_text
-from ...config import gin_files
 from ..batch import LAST, Steps
-from .batch import LocomotionBatch
-from .settings import Commands, Locomotion, Randomization, Rewards
+from .description import source
+from .gin_settings import read_settings
+from .settings import Locomotion
 
 _Observation = dict[str, np.ndarray]
 
@@ -28,10 +24,13 @@ class LocomotionEnv(gymnasium.Env):
         render_mode: str | None = None,
     ):
         """`experiment` is the task, or a gin file that `antics robot` has written."""
+        source.check_extra("Locomotion")
+        from .batch import LocomotionBatch  # Late, as it needs that extra.
+
         if isinstance(experiment, Locomotion):
             settings = experiment
         else:
-            settings = _read_settings(os.fspath(experiment))
+            settings = read_settings(os.fspath(experiment))
         self._batch = LocomotionBatch(
             settings, size=1, max_episode_steps=None, render_mode=render_mode
         )
@@ -74,34 +73,3 @@ class LocomotionEnv(gymnasium.Env):
 
 def _observation(steps: Steps) -> _Observation:
     return {key: steps.rows[f"observation[{key!r}]"][0] for key in ("privileged", "sensors")}
-
-
-def _read_settings(experiment: str) -> Locomotion:
-    """Reads only the task's bindings from a gin file. Gin would need TensorFlow for the agent's."""
-    text = "\n".join(source.text for source in gin_files.read(experiment))
-    bindings = gin_text.values(text)
-    arguments = _arguments_of("Locomotion", bindings)
-    arguments["rewards"] = Rewards(**_arguments_of("Rewards", bindings))
-    arguments["commands"] = Commands(**_arguments_of("Commands", bindings))
-    arguments["randomization"] = Randomization(**_arguments_of("Randomization", bindings))
-    return Locomotion(**arguments)
-
-
-def _arguments_of(class_name: str, bindings: Mapping[str, object]) -> dict[str, Any]:
-    prefix = f"{class_name}."
-    return {
-        key.removeprefix(prefix): _import_references(value)
-        for key, value in bindings.items()
-        if key.startswith(prefix)
-    }
-
-
-def _import_references(value: object) -> object:
-    """Replaces each `@module.function` in a value with that function."""
-    if isinstance(value, gin_text.Reference):
-        return pkgutil.resolve_name(value.text[1:])  # Without the @.
-    if isinstance(value, dict):
-        return {key: _import_references(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_import_references(item) for item in value]
-    return value

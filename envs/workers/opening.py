@@ -21,7 +21,9 @@ def open_batch(
     if workers is None:
         workers = available_cpus()
     workers = min(workers, env.count)
-    if workers == 0 or backend_for(env).has_own_threads:
+    # A renderer can crash the process that it is in, so it gets a worker in any case.
+    needs_no_workers = backend_for(env).has_own_threads and not env.kwargs.get("render_mode")
+    if workers == 0 or needs_no_workers:
         return make_batch(env, env.count, threads=max(workers, 1))
 
     settings = PoolSettings(env, workers, timeout)

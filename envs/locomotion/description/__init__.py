@@ -1,1 +1,1 @@
-"""From a robot's URDF to its rigid bodies, its joints and its feet."""
+"""Reads a robot's files, as its maker ships them, into one archive that needs nothing else."""

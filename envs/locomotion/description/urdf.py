@@ -1,161 +1,185 @@
-"""Reads a URDF as makers publish them, into one archive that needs nothing else."""
+"""Checks and mends a URDF, for MuJoCo to read. MuJoCo itself passes over most faults in silence."""
 
-import io
-import os
-import zipfile
+import collections
+import math
 from pathlib import Path
-from xml.etree import ElementTree
-from xml.etree.ElementTree import Element
-from xml.parsers import expat
 
+import mujoco
 import numpy as np
+from lxml import etree
+from lxml.etree import _Element as Element
+from scipy.spatial.transform import Rotation
 
 from ....base.errors import ConfigError
+from . import inertia, mjcf, urdf_joints
+from .archive import Facts, RobotFiles, refusing_errors
+from .meshes import MeshStore, UnusableMesh
+from .notes import Notes
+from .urdf_numbers import numbers, text_of
 
-_NAME_IN_ARCHIVE = "robot.urdf"
-_PYBULLET_PREFIX = "pybullet_data/"
-_MIB = 1024 * 1024
-_MAX_URDF_BYTES = 16 * _MIB
-_MAX_TOTAL_MESH_BYTES = 128 * _MIB
-_MESH_FORMATS = (".obj", ".stl", ".dae")
-
-
-def locate(name: str) -> Path:
-    """Returns the file that a name stands for, which may be a robot that comes with PyBullet."""
-    if name.startswith(_PYBULLET_PREFIX) and not os.path.exists(name):
-        import pybullet_data
-
-        return Path(pybullet_data.getDataPath(), name.removeprefix(_PYBULLET_PREFIX))
-    return Path(name).expanduser()
-
-
-def pack(name: str) -> bytes:
-    """Returns a zip of the URDF and its meshes. A visual mesh that is missing is left out."""
-    path = locate(name)
-    if not path.is_file():
-        raise ConfigError(f"There is no URDF at {name}.")
-    if path.stat().st_size > _MAX_URDF_BYTES:
-        raise ConfigError(f"{name} is over {_MAX_URDF_BYTES // _MIB} MiB, so it is no URDF.")
-    robot = parse(path.read_bytes(), name)
-    mesh_names = _rename_meshes(robot, path.absolute().parent, name)
-
-    members = {_NAME_IN_ARCHIVE: ElementTree.tostring(robot)}
-    for mesh_path, mesh_name in mesh_names.items():
-        members[mesh_name] = mesh_path.read_bytes()
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for member, data in members.items():
-            # A bare ZipInfo has a fixed date, so that equal robots give equal archives.
-            archive.writestr(zipfile.ZipInfo(member), data, zipfile.ZIP_DEFLATED)
-    return buffer.getvalue()
+_MAX_LINKS = 1000
+_HIDDEN_GROUP = 3  # MuJoCo does not draw the shapes of this group.
+# How many numbers each attribute holds, by its element.
+_COUNTS = {
+    "origin": {"xyz": 3, "rpy": 3},
+    "axis": {"xyz": 3},
+    "mass": {"value": 1},
+    "box": {"size": 3},
+    "sphere": {"radius": 1},
+    "cylinder": {"radius": 1, "length": 1},
+    "capsule": {"radius": 1, "length": 1},
+    "mesh": {"scale": 3},
+    "dynamics": {"damping": 1, "friction": 1},
+    "mimic": {"multiplier": 1, "offset": 1},
+}
+_SHAPES = ("box", "sphere", "cylinder", "capsule", "mesh")
+_READ_OF_A_LINK = ("inertial", "collision", "visual")
+_READ_OF_A_JOINT = ("parent", "child", "origin", "axis", "limit", "dynamics", "mimic")
 
 
-def unpack(archive: bytes, folder: Path) -> Element:
-    """Writes the archive's files into the folder, and returns the <robot> element."""
-    with zipfile.ZipFile(io.BytesIO(archive)) as files:
-        files.extractall(folder)
-    return parse((folder / _NAME_IN_ARCHIVE).read_bytes(), _NAME_IN_ARCHIVE)
+def read(robot: Element, folder: Path, name: str) -> RobotFiles:
+    """Changes `robot` as it goes. Meshes are looked for from `folder`."""
+    notes = Notes()
+    facts = Facts()
+    _keep_only_what_is_read(robot)
+    _check_tree(robot)
+    for element in robot.iter(*_COUNTS):
+        _rewrite_numbers(element)
+    urdf_joints.mend_all(robot, facts, notes)
+    inertia.mend_all(robot, notes)
+    meshes = _load_shapes(robot, folder, notes)
+
+    with refusing_errors(name):
+        text = etree.tostring(robot, encoding="unicode")
+        spec = mujoco.MjSpec.from_string(text, assets=dict(meshes.files))
+    spec.compiler.inertiafromgeom = mujoco.mjtInertiaFromGeom.mjINERTIAFROMGEOM_FALSE
+    for mesh in spec.meshes:
+        mesh.inertia = mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL  # It need have no volume.
+    for body in spec.bodies:
+        has_visuals = any(not geom.contype for geom in body.geoms)
+        for geom in body.geoms:
+            if geom.contype and has_visuals:
+                geom.group = _HIDDEN_GROUP
+    return mjcf.finish(spec, meshes, facts, notes, name)
 
 
-def parse(data: bytes, name: str) -> Element:
-    """Returns the <robot> element. `name` is what errors call the file."""
-    # ElementTree's parser checks namespaces, and URDFs use prefixes that they never declare.
-    builder = ElementTree.TreeBuilder()
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = builder.start
-    parser.EndElementHandler = builder.end
+def _keep_only_what_is_read(robot: Element) -> None:
+    """Drops the parts that are for other programs, and has MuJoCo keep every link and shape."""
+    colours = {each.get("name"): each.find("color") for each in robot.iter("material") if len(each)}
+    _keep_children(robot, ("link", "joint"))
+    for joint in robot.findall("joint"):
+        _keep_children(joint, _READ_OF_A_JOINT)
+    for link in robot.findall("link"):
+        _keep_children(link, _READ_OF_A_LINK)
+        for shape in link.findall("collision") + link.findall("visual"):
+            material = shape.find("material")
+            shape.attrib.clear()
+            _keep_children(shape, ("origin", "geometry"))
+            if material is not None and shape.tag == "visual":
+                colour = material.find("color")
+                _paint(shape, colours.get(material.get("name")) if colour is None else colour)
+    robot.attrib.clear()
+    robot.set("name", "robot")
+    extension = etree.SubElement(robot, "mujoco")
+    etree.SubElement(extension, "compiler", fusestatic="false", discardvisual="false")
+
+
+def _keep_children(parent: Element, tags: tuple[str, ...]) -> None:
+    for child in list(parent):
+        if child.tag not in tags:
+            parent.remove(child)
+
+
+def _paint(visual: Element, colour: Element | None) -> None:
+    """Names the material after its colour, as files use one name for several colours."""
     try:
-        parser.Parse(data.lstrip(), True)
-    except expat.ExpatError as error:
-        raise ConfigError(f"{name} is no well-formed XML: {error}.") from None
-    robot = builder.close()
-    if _is_xacro(robot):
-        raise ConfigError(f"{name} is xacro. Expand it first: xacro {name} -o robot.urdf")
-    if robot.tag != "robot" or robot.find("link") is None:
-        raise ConfigError(f"{name} is no URDF: it has no <robot> with a <link> in it.")
-    return robot
+        rgba = text_of(numbers(colour, "rgba", default=[0.7, 0.7, 0.7, 1]))
+    except ConfigError:
+        return  # A colour is no reason to refuse a robot.
+    etree.SubElement(etree.SubElement(visual, "material", name=rgba), "color", rgba=rgba)
 
 
-def read_numbers(element: Element | None, attribute: str, default: list[float]) -> np.ndarray:
-    """Returns an attribute's numbers, which must be as many as `default` has."""
-    if element is None or attribute not in element.attrib:
-        return np.array(default, float)
-    text = element.attrib[attribute]
-    message = (
-        f'The URDF has <{element.tag} {attribute}="{text}">, '
-        f"which must be {len(default)} number(s)."
-    )
-    try:
-        values = np.array(text.replace(",", " ").split(), float)
-    except ValueError:
-        raise ConfigError(message) from None
-    if len(values) != len(default) or np.isnan(values).any():
-        raise ConfigError(message)
-    return values
+def _check_tree(robot: Element) -> None:
+    """Refuses links that do not form one tree, and drops those that no joint mentions."""
+    for tag in ("link", "joint"):
+        counts = collections.Counter(each.get("name") for each in robot.findall(tag))
+        for name, count in counts.items():
+            if not name:
+                raise ConfigError(f"The URDF has a <{tag}> without a name.")
+            if count > 1:
+                raise ConfigError(f"The URDF has {count} {tag}s named '{name}'.")
+    links = {link.get("name"): link for link in robot.findall("link")}
+    if len(links) > _MAX_LINKS:
+        raise ConfigError(f"The URDF has {len(links)} links, and the most is {_MAX_LINKS}.")
+
+    parents: dict[str, str] = {}
+    for joint in robot.findall("joint"):
+        for end in ("parent", "child"):
+            if (link := urdf_joints.link_at(joint, end)) not in links:
+                raise ConfigError(f"The {end} of joint '{joint.get('name')}' is no link: '{link}'.")
+        child = urdf_joints.link_at(joint, "child")
+        if child in parents:
+            raise ConfigError(f"The link '{child}' hangs from two joints, which closes a loop.")
+        parents[child] = urdf_joints.link_at(joint, "parent")
+    if not parents:
+        raise ConfigError("The URDF has no joints.")
+    roots = sorted(set(parents.values()) - set(parents))
+    if len(roots) != 1:
+        raise ConfigError(f"The URDF's links must form one tree, and its roots are {roots}.")
+    for name, link in links.items():
+        if name not in parents and name not in roots:
+            robot.remove(link)
 
 
-def read_number(element: Element | None, attribute: str) -> float:
-    """Returns an attribute's one number, or 0 if it is absent."""
-    return read_numbers(element, attribute, default=[0])[0]
+def _rewrite_numbers(element: Element) -> None:
+    """Checks the element's numbers, and writes them in the one way that MuJoCo reads."""
+    for attribute, count in _COUNTS[str(element.tag)].items():
+        if attribute in element.attrib:
+            element.set(attribute, text_of(numbers(element, attribute, default=[0] * count)))
+    if "quat_xyzw" in element.attrib:
+        quaternion = numbers(element, "quat_xyzw", default=[0, 0, 0, 1])
+        if not quaternion.any():
+            raise ConfigError(f"The quat_xyzw in line {element.sourceline} is all zeros.")
+        angles = Rotation.from_quat(quaternion).as_euler("xyz", suppress_warnings=True)
+        element.set("rpy", text_of(angles))
 
 
-def _is_xacro(robot: Element) -> bool:
-    """Whether macros are left at the top level, in a link or in a joint.
-
-    Other parts, such as the settings of a simulator's plugins, are never read and may keep theirs.
-    """
-    if any(child.tag.startswith("xacro:") for child in robot):
-        return True
-    for part in robot.findall("link") + robot.findall("joint"):
-        for element in part.iter():
-            has_substitution = any("${" in value for value in element.attrib.values())
-            if has_substitution or element.tag.startswith("xacro:"):
-                return True
-    return False
-
-
-def _rename_meshes(robot: Element, folder: Path, urdf_name: str) -> dict[Path, str]:
-    """Gives the robot's meshes their names in the archive, and returns those names by file."""
-    names: dict[Path, str] = {}
-    bytes_left = _MAX_TOTAL_MESH_BYTES
+def _load_shapes(robot: Element, folder: Path, notes: Notes) -> MeshStore:
+    """Gives each mesh its name in the store. A visual that cannot be used is left out."""
+    meshes = MeshStore()
     for kind in ("collision", "visual"):  # Collision meshes come first, as they must fit.
         for link in robot.findall("link"):
+            name = link.get("name", "")
             for shape in link.findall(kind):
-                mesh = shape.find("geometry/mesh")
-                if mesh is None:
-                    continue
-                filename = mesh.get("filename", "")
-                path = _find_mesh(filename, folder)
-                if path and path not in names and path.stat().st_size <= bytes_left:
-                    bytes_left -= path.stat().st_size
-                    names[path] = f"mesh_{len(names)}{path.suffix.lower()}"
-
-                if path in names:
-                    mesh.set("filename", names[path])
-                elif kind == "visual":
+                geometry = shape.find("geometry/*")
+                if geometry is None or _is_empty(geometry):
                     link.remove(shape)
-                else:
-                    raise ConfigError(
-                        f"The collision mesh '{filename}' of link '{link.get('name')}' is missing, "
-                        f"too large or none of {', '.join(_MESH_FORMATS)}. Put it beside "
-                        f"{urdf_name}, or give the link a box, a cylinder or a sphere."
-                    )
-    return names
+                    if kind == "collision":
+                        notes.add("Left out collision shapes of no size, in", name)
+                    continue
+                try:
+                    _load_geometry(geometry, folder, meshes)
+                except UnusableMesh as cause:
+                    what = geometry.get("filename", geometry.tag)
+                    if kind == "collision":
+                        raise ConfigError(
+                            f"The collision shape '{what}' of link '{name}' {cause}."
+                        ) from None
+                    link.remove(shape)
+                    notes.add(f"Films leave out each visual mesh that {cause}, in", name)
+    return meshes
 
 
-def _find_mesh(filename: str, folder: Path) -> Path | None:
-    """Looks for a mesh in the URDF's folder and the three above it.
+def _load_geometry(geometry: Element, folder: Path, meshes: MeshStore) -> None:
+    if geometry.tag not in _SHAPES:
+        raise UnusableMesh(f"is none of {', '.join(_SHAPES)}")
+    if geometry.tag == "mesh":
+        geometry.set("filename", meshes.add(geometry.get("filename", ""), folder))
 
-    A path such as package://dog/meshes/toe.obj starts at a folder that only ROS knows. So this
-    tries dog/meshes/toe.obj, then meshes/toe.obj, then toe.obj.
-    """
-    without_scheme = filename.split("://")[-1]
-    path = Path(without_scheme.replace("\\", "/"))
-    if path.suffix.lower() not in _MESH_FORMATS:
-        return None
-    for start in range(len(path.parts)):
-        for base in (folder, *folder.parents[:3]):
-            candidate = base.joinpath(*path.parts[start:])
-            if candidate.is_file():
-                return candidate.resolve()
-    return None
+
+def _is_empty(geometry: Element) -> bool:
+    if geometry.tag == "mesh":
+        return math.prod(numbers(geometry, "scale", default=[1, 1, 1])) == 0
+    counts = _COUNTS.get(str(geometry.tag), {})
+    sizes = [numbers(geometry, name, default=[0] * count) for name, count in counts.items()]
+    return any(np.min(size) <= 0 for size in sizes)

@@ -1,0 +1,1 @@
+"""The robots in MuJoCo: the model of one on its ground, the batch of them, and a camera."""

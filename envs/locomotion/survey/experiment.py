@@ -1,0 +1,69 @@
+"""Writes a robot's settings as a gin file, with comments for whoever edits it."""
+
+from collections.abc import Mapping
+
+from ..robot import LeggedRobot
+from ..settings import Locomotion
+from .guessing import BIPED_REWARDS
+
+
+def as_gin(settings: Locomotion, robot: LeggedRobot) -> str:
+    symmetry = "Its left side mirrors its right" if robot.mirror else "It has no mirror symmetry"
+    size = f"{robot.skeleton.mass:.3g} kg on legs of {robot.leg_length:.2f} m"
+    commands = settings.commands
+    text = f"""\
+# A robot that follows velocity commands. All that is not set here is as for the A1.
+include 'ppo_kl_a1.gin'
+
+Locomotion.urdf = {settings.urdf!r}
+# The file's axes that point forwards and up.
+Locomotion.forwards = {settings.forwards!r}
+Locomotion.up = {settings.up!r}
+Locomotion.feet = {list(settings.feet)!r}
+
+# The joints that act, in the order of the actions. A pattern such as '*knee*' may stand for several.
+Locomotion.joints = {_one_to_a_line(list(robot.joints))}
+# The angle of each joint when it stands, in radians. One that does not act is held there.
+Locomotion.pose = {_one_to_a_line(settings.pose)}
+
+# PD control, scaled to {size}. Each may be a dict by name or pattern.
+Locomotion.stiffness = {_one_to_a_line(settings.stiffness)}  # N·m/rad
+Locomotion.damping = {_one_to_a_line(settings.damping)}  # N·m·s/rad
+# These replace what the file says.
+Locomotion.effort = {_one_to_a_line(settings.effort)}  # N·m
+Locomotion.speed = None  # rad/s
+Locomotion.armature = None  # kg·m²
+Locomotion.action_scale = {settings.action_scale}  # rad
+
+# The gait that it is paid for.
+Locomotion.gait_seconds = {settings.gait_seconds}
+Locomotion.gait_phases = {robot.foot_phases.tolist()}  # When each foot lifts, in cycles.
+Locomotion.step_height = {settings.step_height}  # m
+Locomotion.step_assist = {settings.step_assist}  # m that a foot lifts before any action is added.
+Locomotion.stopping_seconds = {settings.stopping_seconds}
+
+Commands.forwards = {commands.forwards}  # m/s
+Commands.sideways = {commands.sideways}  # m/s
+Commands.standing = {commands.standing}  # The share of commands that are to stand still.
+
+# {symmetry}, going by its geometry in this pose.
+Env.symmetry = {bool(robot.mirror)}
+"""
+    return text + _for_a_biped() if robot.build.is_biped else text
+
+
+def _for_a_biped() -> str:
+    rewards = "".join(f"Rewards.{name} = {weight}\n" for name, weight in BIPED_REWARDS.items())
+    return f"""
+# A biped takes longer to learn, and is also paid for flat feet that do not cross.
+Experiment.steps = 8_000_000
+Evaluation.every = 2_000_000
+{rewards}"""
+
+
+def _one_to_a_line(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{\n" + "".join(f"    {key!r}: {item!r},\n" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[\n" + "".join(f"    {item!r},\n" for item in value) + "]"
+    return repr(value)
