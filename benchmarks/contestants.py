@@ -162,8 +162,6 @@ def bare_physics(experiment: str, seconds: float, as_in_reference: bool) -> Figu
 
 def _step_worlds(experiment: str, count: int, seconds: float, as_in_reference: bool) -> float:
     """Returns the steps per second of physics. It patches pybullet, so give it a new process."""
-    from antics.config.bindings import Config
-    from antics.envs import Env
     from antics.envs.backends.registry import make_batch
     from antics.envs.bullet.world import pybullet
 
@@ -172,15 +170,7 @@ def _step_worlds(experiment: str, count: int, seconds: float, as_in_reference: b
         pybullet.resetSimulation = lambda flags, **client: reset(**client)
         pybullet.setCollisionFilterGroupMask = lambda *_: None
         pybullet.unloadPlugin = lambda *_: None
-    env_lines = [
-        f"{key} = {text}"
-        for key, text in _bindings(experiment).items()
-        if key.startswith(("Env.", "Locomotion."))
-    ]
-    with Config() as config:
-        config.apply(gin_files.from_params(env_lines))
-        env = Env()
-    batch = make_batch(env, count)
+    batch = make_batch(_env_of(experiment), count)
 
     step = pybullet.stepSimulation
     durations = []
@@ -198,5 +188,46 @@ def _step_worlds(experiment: str, count: int, seconds: float, as_in_reference: b
     while time.monotonic() < end:
         actions = random.normal(0, noise, (count, *batch.task.action_shape))
         batch.step(actions.clip(-1, 1))
-    calls_per_step = getattr(env.id, "substeps", 1)
-    return len(durations) / calls_per_step / sum(durations)
+    return len(durations) / sum(durations)
+
+
+def _env_of(experiment: str) -> Any:
+    from antics.config.bindings import Config
+    from antics.envs import Env
+
+    lines = [f"{key} = {text}" for key, text in _bindings(experiment).items() if key[:4] == "Env."]
+    with Config() as config:
+        config.apply(gin_files.from_params(lines))
+        return Env()
+
+
+def bare_mujoco(experiment: str, seconds: float) -> Figures:
+    """Steps the robot's model in a `mujoco.batch` on all cores, with noise for its targets."""
+    import mujoco.batch
+
+    from antics.envs.locomotion.gin_settings import read_settings
+    from antics.envs.locomotion.physics import scene
+    from antics.envs.locomotion.robot import LeggedRobot
+
+    task = read_settings(experiment)
+    settings = settings_of(experiment)
+    robot = LeggedRobot(task)
+    model = scene.build(robot, task.control_seconds / task.substeps)
+    batch = mujoco.batch.Batch(model, settings["count"], available_cpus())
+    positions = batch.bind("qpos")
+    shape = settings["restart_every"], settings["count"], len(robot.pose)
+    targets = np.random.default_rng(0).normal(
+        robot.pose, np.exp(settings["initial_log_std"]), shape
+    )
+
+    steps = 0
+    started = time.monotonic()
+    while time.monotonic() < started + seconds:
+        batch.reset()
+        positions[:, 2] = robot.standing_height
+        positions[:, 7:] = robot.pose
+        for each in targets:
+            batch.bind("ctrl")[:] = each
+            batch.step(nstep=task.substeps)
+            steps += len(each)
+    return {"steps/s": steps / (time.monotonic() - started)}

@@ -11,7 +11,16 @@ import uuid
 from collections.abc import Callable
 from functools import partial
 
-from contestants import HERE, TEST_SUPPORT, Figures, antics, available_cpus, bare_physics, peer
+from contestants import (
+    HERE,
+    TEST_SUPPORT,
+    Figures,
+    antics,
+    available_cpus,
+    bare_mujoco,
+    bare_physics,
+    peer,
+)
 
 sys.path.append(str(TEST_SUPPORT))
 from fake_gcs import FakeGcs
@@ -89,10 +98,10 @@ def cases(seconds: float) -> dict[str, Case]:
         "sac": against_sbx("SAC"),
         "tqc": against_sbx("TQC"),
         "robot": {
-            "antics": ours(A1, 3500),
+            "antics": ours(A1, 15_000),
             "sb3, DummyVecEnv": partial(peer, "sb3", A1, seconds, id=LOCOMOTION),
             "sb3, SubprocVecEnv": partial(subprocesses, A1, id=LOCOMOTION),
-            "bare physics": partial(bare_physics, A1, seconds / 2, False),
+            "bare physics": partial(bare_mujoco, A1, seconds / 2),
         },
         "pixels": {"antics": ours(NATURE_CNN, 400), **torch("sb3", NATURE_CNN)},
         "recurrent": {"antics": ours(LSTM, 5000), **torch("sb3", LSTM)},

@@ -1,7 +1,7 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t IMAGE .
 FROM python:3.11-slim
 
-# Such as --build-arg 'EXTRAS=[envpool,panda]'.
+# Such as --build-arg 'EXTRAS=[envpool,robots]'.
 ARG EXTRAS=""
 COPY . /opt/antics
 RUN pip install --no-cache-dir -c /opt/antics/constraints.txt "/opt/antics${EXTRAS}" \

@@ -61,8 +61,8 @@ class LocomotionBatch(EnvBatch):
 
         self._terminations = combined("terminations", terminations.STOCK, settings.terminations)
         all_events = events.all_events(settings.randomization, settings.events)
-        self._events_at_start = [event for event in all_events if event.seconds is None]
-        self._repeating_events = [event for event in all_events if event.seconds is not None]
+        self._events_at_start = [event for event in all_events if not event.seconds]
+        self._repeating_events = [event for event in all_events if event.seconds]
         weights = settings.rewards.weights
         own_terms = {name: term for name, (term, _) in settings.rewards.own.items()}
         all_terms = rewards.STOCK | own_terms
@@ -219,7 +219,7 @@ class LocomotionBatch(EnvBatch):
         # have their share of them.
         self._draw_command(env, random.uniform(0, self._settings.commands.seconds))
         for index, event in enumerate(self._repeating_events):
-            seconds = random.uniform(0, sum(event.seconds or ()) / 2)
+            seconds = random.uniform(0, sum(event.seconds) / 2)
             self._next_event_steps[env, index] = int(1 + seconds / self._step_seconds)
 
     def _subject(self, env: int) -> events.Subject:
@@ -234,7 +234,8 @@ class LocomotionBatch(EnvBatch):
         for env, index in np.argwhere(is_due).tolist():
             event = self._repeating_events[index]
             event.happen(self._subject(env))
-            seconds_to_next = self._generators[env].uniform(*event.seconds or ())
+            least, most = event.seconds
+            seconds_to_next = self._generators[env].uniform(least, most)
             self._next_event_steps[env, index] += max(1, self._settings.in_steps(seconds_to_next))
 
     def _draw_sensor_noise(self) -> np.ndarray:

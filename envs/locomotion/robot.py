@@ -196,8 +196,9 @@ def _check_within(limits: tuple[float, float], joint: str, angle: float) -> None
 def _oriented(files: RobotFiles, settings: Locomotion) -> tuple[Skeleton, list[Leg]]:
     """Returns the skeleton in the frame of its trunk, and its legs."""
     as_filed = Skeleton(files, TrunkFrame())
-    forwards, up = settings.forwards, settings.up
-    if forwards is None or up is None:
+    forwards: str = settings.forwards or ""
+    up: str = settings.up or ""
+    if not (forwards and up):
         known = _limbs(as_filed, settings) if settings.feet else limbs.twin_limbs(as_filed)
         guessed_forwards, guessed_up = orientation.guess_axes(as_filed, known)
         forwards = forwards or guessed_forwards

@@ -86,7 +86,8 @@ def test_it_acts_scores_and_trains_on_as_it_did(run, tmp_path, monkeypatch):
     # Only one of the policies is made of a user's code. Others name theirs for the env alone.
     policy = antics.load_policy(root, trust=run.endswith("/own"))
     assert_same_actions(actions_of(policy), expected["actions"])
-    assert score_of(root) == pytest.approx(expected["score"], 1e-3)
+    tolerance = 0.1 if run == "format_3/robot" else 1e-3  # That was scored in PyBullet.
+    assert score_of(root) == pytest.approx(expected["score"], tolerance)
     if run in EXPORTED:
         antics.export(root, format="onnx", output="policy.onnx")
         exported = onnx_actions("policy.onnx", fixed_observations(policy))
@@ -105,6 +106,7 @@ def check_trains_on(root):
 
     outcome.expect(0, f"from step {steps}.")
     assert "damaged" not in outcome.err
+    assert ("now runs in MuJoCo" in outcome.err) == ("Locomotion.urdf" in settings)
     assert outcome.json()["env_steps"] >= budget
     assert antics.compare(root)[0]["env_steps"] >= budget
     kept = settings | {"Experiment.steps": str(budget)}

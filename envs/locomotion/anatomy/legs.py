@@ -1,4 +1,4 @@
-"""The parts of a leg: its hip, its knee, its ankle if it has one, and the foot that it stands on."""
+"""The parts of a leg: its hip, its knee, an ankle if it has one, and its foot."""
 
 import dataclasses
 import itertools

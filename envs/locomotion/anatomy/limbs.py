@@ -23,7 +23,7 @@ class Limb(NamedTuple):
 
 
 def limbs_to(skeleton: Skeleton, ends: list[int]) -> list[Limb]:
-    """Returns a limb for each of these parts. A joint that several share, as a waist, is in none."""
+    """Returns a limb for each of these parts. A shared joint, such as a waist, is in none."""
     skeleton.place(skeleton.rest)
     paths = [skeleton.joints_to(end) for end in ends]
     users = collections.Counter(joint for path in paths for joint in path)

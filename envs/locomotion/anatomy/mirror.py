@@ -33,7 +33,7 @@ def gait_phases(foot_positions: np.ndarray) -> np.ndarray:
 def find_mirror(
     skeleton: Skeleton, legs: list[Leg], joints: list[int], phases: np.ndarray
 ) -> Mirror | None:
-    """Pairs these joints, and the feet, in the skeleton's pose. None means that the sides differ."""
+    """Pairs these joints, and the feet, in the skeleton's pose. Returns None if sides differ."""
     tolerance = 0.05 * np.mean([leg.length for leg in legs])
 
     # Entry [i, j] of these matrices compares the mirrored joint or foot i with the real j.

@@ -123,5 +123,5 @@ def _check_mimic(joint: Element, driven: list[Element]) -> None:
     leader = joint.findall("mimic")[0].get("joint")
     if leader not in [each.get("name") for each in driven if each is not joint]:
         raise ConfigError(
-            f"The joint '{joint.get('name')}' mimics '{leader}', which is no other joint that moves."
+            f"The joint '{joint.get('name')}' mimics '{leader}', which is no other moving joint."
         )

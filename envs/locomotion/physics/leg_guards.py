@@ -14,7 +14,7 @@ from ..anatomy.legs import Leg
 from ..anatomy.skeleton import Skeleton
 from ..robot import LeggedRobot
 
-_LEAST_RADIUS = 0.03  # In leg lengths.
+_LEAST_RADIUS = 0.08  # In leg lengths. Thinner ones could jump past each other in one step.
 _MOST_RADIUS = 0.35  # Of the distance to the nearest other leg, when the robot stands.
 _MAX_LEGS = 30  # Each needs a bit of its own.
 
@@ -59,7 +59,8 @@ def _segments(skeleton: Skeleton, leg: Leg) -> list[_Segment]:
     thigh = skeleton.part_of(skeleton.model.body_parentid[shin])
     lines = [(thigh, (hip + knee) / 2, knee), (shin, knee, leg.end_of_shin(skeleton))]
     if leg.ankle is not None:
-        lines.append((leg.foot.part, *_heel_and_toe(skeleton, leg)))
+        heel, toe = _heel_and_toe(skeleton, leg)
+        lines.append((leg.foot.part, heel, toe))
     return [
         _Segment(part, start, end, _thickness(skeleton, leg, part))
         for part, start, end in lines

@@ -60,7 +60,7 @@ class _Writer:
                 self._connect(f"fixed_{body}", "fixed", parent, child)
             links[body] = child
             self._add_link(body, *child)
-        return etree.tostring(self._root, encoding="unicode")
+        return etree.tostring(self._root, encoding="unicode", pretty_print=True)
 
     def _connect(
         self, name: str, kind: str, parent: tuple[str, np.ndarray], child: tuple[str, np.ndarray]

@@ -21,7 +21,7 @@ Locomotion.forwards = {settings.forwards!r}
 Locomotion.up = {settings.up!r}
 Locomotion.feet = {list(settings.feet)!r}
 
-# The joints that act, in the order of the actions. A pattern such as '*knee*' may stand for several.
+# The joints that act, in the order of the actions. A pattern such as '*knee*' names several.
 Locomotion.joints = {_one_to_a_line(list(robot.joints))}
 # The angle of each joint when it stands, in radians. One that does not act is held there.
 Locomotion.pose = {_one_to_a_line(settings.pose)}

@@ -59,7 +59,7 @@ class Subject:
         self._worlds.set_delay(self._env, seconds)
 
     def set_angles(self, offsets: np.ndarray) -> None:
-        """Puts the joints this far from the standing pose, and lifts the robot clear of the floor."""
+        """Puts the joints this far from the standing pose, and lifts the robot to suit."""
         robot = self._robot
         angles = np.clip(robot.pose + offsets, robot.lower_limits, robot.upper_limits)
         self._worlds.set_angles(self._env, angles)
@@ -68,7 +68,7 @@ class Subject:
 
 class Event(NamedTuple):
     happen: Callable[[Subject], None]
-    seconds: Sequence[float] | None = None  # The least and the most between two. None is once.
+    seconds: Sequence[float] = ()  # The least and the most between two, if it repeats.
 
 
 def all_events(ranges: Randomization, own: Mapping[str, Callable | None]) -> list[Event]:
@@ -95,4 +95,4 @@ def _own_event(name: str, function: Callable) -> Event:
     seconds = getattr(function, "seconds", None)
     if seconds is not None and (np.shape(seconds) != (2,) or not 0 <= seconds[0] <= seconds[1]):
         raise ConfigError(f"The `seconds` of the event '{name}' must be (least, most).")
-    return Event(function, seconds)
+    return Event(function, () if seconds is None else tuple(seconds))

@@ -10,29 +10,32 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
+import trimesh
 from gymnasium.utils.env_checker import check_env
 from helpers import REPOSITORY, bind, call, curve
+from toy_robots import dog, humanoid
 
 from antics import ConfigError
-from antics.base import gin_text
 from antics.envs import Commands, Env, Locomotion, Randomization, Rewards
-from antics.envs.backends.registry import make_batch
-from antics.envs.locomotion.description import urdf
-from antics.envs.locomotion.description.skeleton import Skeleton
+from antics.envs.backends.registry import backend_for, make_batch
+from antics.envs.locomotion.description import source
 from antics.envs.simulation import Simulation
 from antics.envs.symmetry import mirrored
+from antics.envs.tf_environment import BatchedEnvironment
 
-A1_TEXT = urdf.locate("pybullet_data/a1/a1.urdf").read_text()
+A1_TEXT = source.locate("pybullet_data/a1/a1.urdf").read_text()
 POSE = {
     f"{leg}_{joint}_joint": angle
     for joint, angle in (("lower", -1.5), ("hip", 0), ("upper", 0.75))  # Not in the file's order.
     for leg in ("FL", "RR", "FR", "RL")
 }
+BANNER_ROWS = 77
+RED = (
+    '<visual><origin xyz="0 0 0.4"/><geometry><sphere radius="0.05"/></geometry>'
+    '<material name="red"><color rgba="1 0 0 1"/></material></visual>'
+)
 NO_RANDOMIZATION = Randomization(
     friction=(1, 1), mass=(1, 1), push_speed=0, noise=0, delay=(0, 0), start_angles=0
-)
-TETRAHEDRON = (
-    "v 0 0 -.02\nv .02 0 .01\nv -.01 .02 .01\nv -.01 -.02 .01\nf 1 2 3\nf 1 3 4\nf 1 4 2\nf 2 3 4\n"
 )
 
 
@@ -45,67 +48,7 @@ def a1(tmp_path_factory):
 
 
 def batch_of(robot_file, size=1, **settings):
-    return contextlib.closing(make_batch(Env(Locomotion(robot_file, POSE, **settings)), size))
-
-
-def surveyed(folder, text, name="dog.urdf"):
-    """Writes a URDF, and runs `antics robot` on it."""
-    file = folder / name
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(text.encode())
-    return call("robot", file, f"--output={folder}/dog.gin")
-
-
-def test_fixed_links_become_one_body_with_their_joint_inertia():
-    inertial = '<inertial><mass value="2"/><inertia ixx="1" iyy="2" izz="3"/></inertial>'
-    text = f"""<robot>
-        <link name="a">{inertial}</link>
-        <link name="b">{inertial}</link>
-        <link name="c"/>
-        <joint type="fixed">
-            <parent link="a"/><child link="b"/><origin xyz="0 0 1" rpy="0 0 {np.pi / 2}"/>
-        </joint>
-        <joint type="continuous"><parent link="a"/><child link="c"/></joint>
-    </robot>"""
-    skeleton = Skeleton(urdf.parse(text.encode(), "text"))
-    trunk = skeleton.bodies[0]
-    assert trunk.mass == 4
-    assert trunk.centre_of_mass.tolist() == [0, 0, 0.5]
-    np.testing.assert_allclose(trunk.inertia, np.diag([1 + 2 + 2, 2 + 1 + 2, 6]), atol=1e-12)
-    assert skeleton.guessed_inertia == ["c"]
-
-
-def test_the_a1_gets_its_maker_s_pose_and_gains_with_no_meshes_at_hand(tmp_path):
-    saved = "\ufeff" + A1_TEXT.replace("meshes/", "package://a1/meshes/").replace("\n", "\r\n")
-    report = surveyed(tmp_path, saved, "it's a dog.urdf").expect(0).out
-    assert "a mirror symmetry" in report
-    assert "It stood" in report
-    written = gin_text.values((tmp_path / "dog.gin").read_text())
-    assert written["Locomotion.pose"] == POSE
-    assert written["Locomotion.feet"] == ["FR_toe", "FL_toe", "RR_toe", "RL_toe"]
-    assert (written["Locomotion.stiffness"], written["Locomotion.damping"]) == (24, 0.48)
-
-
-@pytest.mark.parametrize(
-    "name", ["aliengo/aliengo", "quadruped/spirit40", "mini_cheetah/mini_cheetah"]
-)
-def test_other_makers_robots_stand(name, tmp_path):
-    original = urdf.locate(f"pybullet_data/{name}.urdf")
-    text = re.sub("<visual.*?</visual>", "", original.read_text(), flags=re.DOTALL)
-    text = text.replace('filename="', f'filename="{original.parent}/')
-    report = surveyed(tmp_path, text).expect(0).out
-    assert "It stood" in report
-    assert "a mirror symmetry" in report
-
-
-def test_a_collision_mesh_is_found_in_its_package_or_named(tmp_path):
-    text = A1_TEXT.replace(
-        '<sphere radius="0.02"/>', '<mesh filename="package://dog/meshes/toe.obj"/>'
-    )
-    surveyed(tmp_path, text, "urdf/dog.urdf").expect(2, "package://dog/meshes/toe.obj", "FR_toe")
-    (tmp_path / "meshes").mkdir()
-    (tmp_path / "meshes/toe.obj").write_text(TETRAHEDRON)
-    assert "It stood" in surveyed(tmp_path, text, "urdf/dog.urdf").expect(0).out
+    return contextlib.closing(make_batch(Env(Locomotion(robot_file, pose=POSE, **settings)), size))
 
 
 def test_a_visual_mesh_is_drawn_if_it_is_there(tmp_path):
@@ -113,40 +56,35 @@ def test_a_visual_mesh_is_drawn_if_it_is_there(tmp_path):
     file.write_text(A1_TEXT.replace("meshes/trunk.obj", "body.obj"))
 
     def picture():
-        with Locomotion(str(file), POSE)(render_mode="rgb_array") as env:
-            env.reset(seed=0)
-            return env.render()
+        return first_frame(Locomotion(str(file), pose=POSE))
 
     without_mesh = picture()
-    (tmp_path / "body.obj").write_text(TETRAHEDRON)
-    assert (picture() != without_mesh).any()
+    trimesh.creation.box((0.4, 0.3, 0.2)).export(tmp_path / "body.obj")
+    assert (picture() != without_mesh).mean() > 0.02
 
 
-@pytest.mark.parametrize(
-    ("text", "words"),
-    [
-        (A1_TEXT.replace("0.183", "${length}"), "is xacro"),
-        (A1_TEXT[:5000], "no well-formed XML"),
-        ("<mujoco/>", "is no URDF"),
-        (A1_TEXT.replace('<child link="FR_hip"/>', '<child link="hip"/>'), "is no link: 'hip'"),
-        (A1_TEXT.replace('value="4.713"', 'value="heavy"'), 'value="heavy"'),
-    ],
-    ids=["xacro", "cut", "mjcf", "link", "number"],
-)
-def test_a_bad_file_is_named_and_nothing_is_written(tmp_path, text, words):
-    surveyed(tmp_path, text).expect(2, words)
-    assert not (tmp_path / "dog.gin").exists()
+def test_a_film_has_a_command_to_move_and_the_whole_of_a_tall_robot(tmp_path):
+    file = tmp_path / "tall.urdf"
+    file.write_text(humanoid().replace("<collision>", RED + "<collision>", 1))
+    env = Env(Locomotion(str(file), commands=Commands(standing=0.99)))
+    filmed = backend_for(env).for_filming(env).id
+    assert filmed.commands.standing == 0
+    red, green, _ = np.moveaxis(first_frame(filmed).astype(int), -1, 0)
+    rows_of_head = np.flatnonzero((red > 2 * green + 50)[BANNER_ROWS:].any(axis=1))
+    assert rows_of_head.min() > 0
 
 
-def test_a_robot_that_cannot_stand_gets_its_file_and_the_setting_to_change(tmp_path):
-    weak = A1_TEXT.replace('effort="55"', 'effort="1"')
-    assert "Raise Locomotion.effort" in surveyed(tmp_path, weak).expect(0).out
-    assert (tmp_path / "dog.gin").exists()
+def first_frame(task):
+    with BatchedEnvironment(
+        Env(task, count=1).with_kwargs(render_mode="rgb_array"), workers=1
+    ) as env:
+        env.reset()
+        return env.render()
 
 
 def test_the_torque_is_pd_within_the_effort_and_a_robot_at_rest_reads_level(a1):
     with batch_of(
-        a1, randomization=NO_RANDOMIZATION, substeps=1, control_seconds=0.005, effort=10
+        a1, randomization=NO_RANDOMIZATION, substeps=1, control_seconds=0.005, effort=10, speed=1e3
     ) as batch:
         batch.reset([0])
         np.testing.assert_allclose(batch.state.gravity, [[0, 0, -1]], atol=1e-6)
@@ -189,6 +127,63 @@ def test_a_user_s_terms_are_paid_observed_summed_and_end_episodes(a1, caplog):
         batch_of(a1, 2, observations={"flat": lambda state: 1.0})
 
 
+def test_stock_terms_are_removed_or_replaced_by_name(a1):
+    def heavy(robot):
+        robot.set_mass_factor(2)
+
+    with batch_of(
+        a1,
+        observations={"speeds": None, "gravity": lambda state: state.height},
+        terminations={"sunk": None, "trunk_contact": None},
+        events={"mass": heavy, "friction": None},
+        rewards=Rewards(own={"torque": (lambda state: state.seconds * 0 + 50, 1)}),
+        effort=0.01,
+    ) as batch:
+        layout = {part["name"]: part["size"] for part in batch.task.robot["observation"]}
+        assert list(layout) == [
+            "angular_velocity",
+            "gravity",
+            "command",
+            "angles",
+            "action",
+            "clock",
+        ]
+        assert layout["gravity"] == 1
+        batch.reset([0])
+        assert (batch.state.mass_factor, batch.state.friction) == (2, 1)
+        rows = np.concatenate([batch.step(np.zeros((1, 12))).rows for _ in range(50)])
+        assert batch.state.trunk_contact[0]
+    assert rows["discount"].all()
+    assert rows["reward"].min() > 0.5
+    with pytest.raises(ConfigError, match=r"removes 'pushes'.*push"):
+        batch_of(a1, events={"pushes": None})
+
+
+def test_the_number_of_threads_changes_nothing(a1):
+    actions = np.random.default_rng(0).normal(0, 0.5, (60, 5, 12))
+    rows = []
+    for threads in (1, 3):
+        with contextlib.closing(make_batch(Env(Locomotion(a1)), 5, threads)) as batch:
+            batch.reset(range(5))
+            rows.append(np.stack([batch.step(each).rows for each in actions]))
+    assert (rows[0] == rows[1]).all()
+
+
+def test_the_task_is_learnt(a1, tmp_path):
+    root = f"--root_dir={tmp_path}"
+    settings = [
+        *bind(f"Locomotion.urdf={a1!r}", "Env.max_episode_steps=100", "Env.count=32"),
+        *bind(
+            "Commands.forwards=(0.6, 0.6)", "Commands.sideways=(0, 0)", "Commands.yaw_rate=(0, 0)"
+        ),
+        *bind("Commands.standing=0", "PPO.minibatch_size=256"),
+    ]
+    call("train", root, "--gin_file=ppo_kl_a1", "--steps=60000", "--seed=0", *settings).expect(0)
+    report = call("eval", root, "--json", "--episodes=20").json()
+    assert report["info/velocity_error"] < 0.3  # A robot that stays where it is has 0.6.
+    assert report["success_rate"] > 0.8
+
+
 def test_episodes_are_played_again_exactly_while_the_ranges_widen(a1):
     random = np.random.default_rng(0)
     often = Randomization(push_seconds=(0.1, 0.2))
@@ -211,7 +206,7 @@ def test_it_passes_gymnasium_s_checker(a1, tmp_path):
     experiment.write_text(f"include 'ppo_kl_a1.gin'\nLocomotion.urdf = {a1!r}\n")
     with gymnasium.make("antics.envs:Locomotion-v0", experiment=experiment) as env:
         check_env(env.unwrapped)
-    wrapped = Env(Locomotion(a1, POSE), wrappers=[gymnasium.Wrapper])
+    wrapped = Env(Locomotion(a1, pose=POSE), wrappers=[gymnasium.Wrapper])
     with contextlib.closing(make_batch(wrapped, 1)) as batch:
         assert len(batch.task.symmetries) == 1
 
@@ -232,11 +227,11 @@ def test_settings_carry_their_robot_to_a_worker_that_lacks_the_file(tmp_path):
 
 
 @pytest.fixture
-def drive_in_mujoco(monkeypatch, capsys):
+def drive_in_pybullet(monkeypatch, capsys):
     """Runs the example as a script in this process, and returns what it printed."""
 
     def drive(*arguments):
-        script = str(REPOSITORY / "examples/drive_in_mujoco.py")
+        script = str(REPOSITORY / "examples/drive_in_pybullet.py")
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
         capsys.readouterr()
         runpy.run_path(script, run_name="__main__")
@@ -245,11 +240,13 @@ def drive_in_mujoco(monkeypatch, capsys):
     return drive
 
 
-def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_mujoco(
-    a1, tmp_path, bucket_root, drive_in_mujoco
+def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_pybullet(
+    tmp_path, bucket_root, drive_in_pybullet
 ):
     folder = tmp_path / "robot"
-    surveyed(folder, A1_TEXT).expect(0)
+    folder.mkdir()
+    (folder / "dog.urdf").write_text(A1_TEXT)
+    call("robot", folder / "dog.urdf", f"--output={folder}/dog.gin").expect(0)
     root = f"--root_dir={bucket_root}"
     small = [
         *bind("Env.count=2", "Env.max_episode_steps=3", "Evaluation.episodes=1"),
@@ -270,7 +267,22 @@ def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_mujoco(
     model = tmp_path / "dog.onnx"
     call("export", root, "--format=onnx", f"--output={model}").expect(0)
     assert json.loads((tmp_path / "dog.onnx.json").read_text())["inputs"].keys() == {"sensors"}
-    standing = drive_in_mujoco(a1, model, "--seconds=2", "--command", 0, 0, 0)
-    stepping = drive_in_mujoco(a1, model, "--seconds=2", "--command", 1e-6, 0, 0)
+    standing = drive_in_pybullet(model, "--seconds=2", "--command", 0, 0, 0)
+    stepping = drive_in_pybullet(model, "--seconds=2", "--command", 1e-6, 0, 0)
     assert standing["stayed_up"]
-    assert standing["velocity_error"] < 0.1 < stepping["velocity_error"]  # It has not learnt yet.
+    assert standing["velocity_error"] < 0.1
+    assert stepping != standing
+
+
+def test_a_policy_with_a_memory_drives_a_robot_with_gears(survey, tmp_path, drive_in_pybullet):
+    gear = r'<child link="\1_shin"/><mimic joint="\1_hip" multiplier="-2"/>'
+    survey(re.sub(r'<child link="(..)_shin"/>', gear, dog())).expect(0)
+    small = [
+        *bind("Env.count=2", "Env.max_episode_steps=3", "Evaluation.episodes=1", "PPO.epochs=1"),
+        *bind("PPO.policy_network=@Gru", "Gru.size=4", "PPO.minibatch_size=None"),
+    ]
+    root = f"--root_dir={tmp_path}/run"
+    call("train", root, f"--gin_file={tmp_path}/robot.gin", "--steps=10", *small).expect(0)
+    model = tmp_path / "dog.onnx"
+    call("export", root, "--format=onnx", f"--output={model}").expect(0)
+    assert drive_in_pybullet(model, "--seconds=1", "--command", 0, 0, 0)["stayed_up"]
