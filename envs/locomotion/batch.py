@@ -18,6 +18,7 @@ from .settings import Locomotion
 from .terms import events, rewards, terminations
 from .terms.state import State, combined, evaluate
 
+_LATEST_FIRST_EVENT = 3.0  # In seconds.
 _SOFT_LIMIT = 0.05  # The share of a joint's range, at each end, that it should keep out of.
 
 
@@ -215,11 +216,11 @@ class LocomotionBatch(EnvBatch):
         self._episode_steps[env] = 0
         for event in self._events_at_start:
             event.happen(self._subject(env))
-        # The first change of command and each first event come at any time, so that short episodes
-        # have their share of them.
+        # The first change of command and each first event come early, as training restarts its
+        # episodes after a few seconds.
         self._draw_command(env, random.uniform(0, self._settings.commands.seconds))
         for index, event in enumerate(self._repeating_events):
-            seconds = random.uniform(0, sum(event.seconds) / 2)
+            seconds = random.uniform(0, min(*event.seconds, _LATEST_FIRST_EVENT))
             self._next_event_steps[env, index] = int(1 + seconds / self._step_seconds)
 
     def _subject(self, env: int) -> events.Subject:

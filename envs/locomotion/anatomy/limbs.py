@@ -95,7 +95,22 @@ def guess_legs(skeleton: Skeleton) -> list[Limb]:
     ]
     if len(legs) < 2:
         raise ConfigError("The robot has only one limb that reaches down. Set Locomotion.feet.")
+    if len(legs) == 2 and _are_arms(skeleton, legs):
+        raise ConfigError(
+            "The robot has no legs: its two limbs begin above its trunk, as arms do. If they are "
+            "legs, name their last links in Locomotion.feet."
+        )
     return limbs_to(skeleton, [leg.end for leg in legs])
+
+
+def _are_arms(skeleton: Skeleton, pair: list[Limb]) -> bool:
+    skeleton.place(skeleton.rest)
+    masses = skeleton.model.body_mass.copy()
+    for limb in pair:
+        masses[skeleton.bodies_from(skeleton.part_moved_by(limb.joints[0]))] = 0
+    _, _, height_of_trunk = np.average(skeleton.data.xipos, axis=0, weights=masses)
+    left, right = (limb.mount for limb in pair)
+    return bool(left[2] - height_of_trunk > 0.5 * np.linalg.norm(left - right))
 
 
 def _lowest_reach(skeleton: Skeleton, limb: Limb) -> float:
