@@ -10,6 +10,7 @@ from .algorithms.a2c import A2C
 from .algorithms.actor_critic import ActorCriticAgent
 from .algorithms.bc import BC
 from .algorithms.ddpg import DDPG
+from .algorithms.distill import Distill
 from .algorithms.dqn import DQN
 from .algorithms.off_policy import OffPolicyAgent, ReplayBatch
 from .algorithms.on_policy import OnPolicyAgent
@@ -45,6 +46,7 @@ __all__ = [
     "ByKey",
     "ClippedRatio",
     "Cnn",
+    "Distill",
     "Gru",
     "Hindsight",
     "Inputs",

@@ -103,6 +103,7 @@ class Agent(Settings, TFAgent):
     supports_memory: ClassVar[bool] = False  # Whether it can train a Gru or an Lstm.
     supports_dataset: ClassVar[bool] = False
     needs_dataset: ClassVar[bool] = False
+    needs_teacher: ClassVar[bool] = False  # Then it takes the argument `load_teacher`.
 
     def __post_init__(self, time_step_spec: TimeStep, action_spec: Spec) -> None:  # type: ignore[override]
         super().__post_init__()

@@ -11,7 +11,7 @@ from .arguments import GinParams, PathLike, as_lines
 if TYPE_CHECKING:
     from ..runs.archives import Record
 
-_FORMATS = "saved_model", "tflite", "onnx"
+_FORMATS = "saved_model", "tflite", "onnx", "c"
 
 
 def record(
@@ -61,7 +61,7 @@ def export(
 
     Args:
         root_dir: The run.
-        format: "saved_model", "tflite" or "onnx".
+        format: "saved_model", "tflite", "onnx" or "c".
         output: A folder for a SavedModel, else a file. Only an earlier export is replaced.
         checkpoint: "latest", "best" or a step.
         without_wrappers: Whether to export although the env's wrappers, which the model lacks,

@@ -34,6 +34,7 @@ def train(
     allow_config_change: bool = False,
     callbacks: "Sequence[Callback]" = (),
     dataset: PathLike | None = None,
+    teacher: PathLike | None = None,
     trust: bool = False,
 ) -> "Record":
     """Trains until the budget is spent, resuming if `root_dir` holds a run.
@@ -50,6 +51,7 @@ def train(
         allow_config_change: Whether to resume with other settings than the stored ones.
         callbacks: They follow those of `Experiment.callbacks`.
         dataset: Recorded episodes to learn from: a folder, or a Minari id on this machine.
+        teacher: The run that the experiment `distill` learns from.
         trust: Whether to run code that only the stored run, or `init_from`, names.
 
     Returns:
@@ -59,12 +61,12 @@ def train(
         ConfigError: For bad configuration or input.
         Interrupted: After SIGTERM or Ctrl-C, once the run is saved.
     """
-    from ..base.gin_text import dataset_binding
+    from ..base.gin_text import dataset_binding, teacher_binding
     from ..config.request import Request
 
     request = Request(
         gin_files=[os.fspath(file) for file in as_list(gin_files)],
-        gin_params=[*as_lines(gin_params), *dataset_binding(dataset)],
+        gin_params=[*as_lines(gin_params), *dataset_binding(dataset), *teacher_binding(teacher)],
         env=env,
         steps=steps,
         seed=seed,

@@ -168,6 +168,11 @@ def replace_references(value: object, replace: Callable[[Reference], object]) ->
     return value
 
 
+def teacher_binding(teacher: str | os.PathLike[str] | None) -> list[str]:
+    """Returns the line that `--teacher` stands for, if it is given."""
+    return [] if teacher is None else [f"Experiment.teacher = {os.fspath(teacher)!r}"]
+
+
 def dataset_binding(dataset: str | os.PathLike[str] | None) -> list[str]:
     """Returns the line that `--dataset` stands for, if it is given."""
     return [] if dataset is None else [f"Experiment.dataset = {os.fspath(dataset)!r}"]

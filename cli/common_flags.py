@@ -5,7 +5,7 @@ import contextlib
 from absl import flags
 
 from ..base.errors import ConfigError
-from ..base.gin_text import dataset_binding
+from ..base.gin_text import dataset_binding, teacher_binding
 from ..runs.archives import Record
 
 
@@ -74,6 +74,7 @@ def define_training(values: flags.FlagValues) -> None:
     flags.DEFINE_string("init_from", None, "A run whose weights a new run starts from.", values)
     dataset = "Recorded episodes to learn from: a folder, or a Minari id on this machine."
     flags.DEFINE_string("dataset", None, dataset, values)
+    flags.DEFINE_string("teacher", None, "The run that --gin_file=distill learns from.", values)
     flags.DEFINE_bool("allow_config_change", False, "Resume with other settings.", values)
     define_trust(values)
 
@@ -85,7 +86,7 @@ def training(values: flags.FlagValues) -> Record:
 
 
 def gin_params(values: flags.FlagValues) -> list[str]:
-    return [*values.gin_param, *dataset_binding(values.dataset)]
+    return [*values.gin_param, *dataset_binding(values.dataset), *teacher_binding(values.teacher)]
 
 
 def define_playing(values: flags.FlagValues) -> None:

@@ -10,9 +10,9 @@ from . import gin_state, names, trust
 from .names import Names
 
 # What says where and for how long an agent acts, and has no part in building it.
-_NOT_OF_THE_AGENT = {
+NOT_OF_THE_AGENT = {
     *("Env", "Evaluation", "Curriculum", "Symmetry"),
-    *("Locomotion", "Commands", "Randomization", "Rewards"),
+    *("Locomotion", "Commands", "Randomization", "Rewards", "Terrain"),
 }
 
 
@@ -32,7 +32,7 @@ def _may_build_the_agent(binding: BindingStatement) -> bool:
     owner = binding.selector.removeprefix("antics.")
     if owner == "Experiment":
         return binding.arg_name not in ("callbacks", "collector")
-    return owner not in _NOT_OF_THE_AGENT
+    return owner not in NOT_OF_THE_AGENT
 
 
 def _with_macros(

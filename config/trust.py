@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 # Gymnasium imports what stands before the colon of an id, and envs do so with their arguments. So
 # every string with a colon counts as code, but in these settings, which nothing imports from.
 _PLAIN_TEXT = re.compile(
-    r"(.*/)?(antics\.)?(Machine\.device|Experiment\.dataset|Env\.log_info\w*"
+    r"(.*/)?(antics\.)?(Machine\.device|Experiment\.dataset|Terrain\.height_map|Experiment\.teacher|Env\.log_info\w*"
     r"|Locomotion\.(urdf|feet|joints|pose|stiffness|damping|effort|speed|armature))"
 )
 

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from .env import Env
 from .locomotion.settings import Commands, Locomotion, Randomization, Rewards
+from .locomotion.terrain.settings import Terrain
 from .symmetry import Symmetry
 from .wrappers import PendulumGoal, RemainingTime
 
@@ -20,6 +21,7 @@ __all__ = [
     "RemainingTime",
     "Rewards",
     "Symmetry",
+    "Terrain",
 ]
 
 

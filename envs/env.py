@@ -77,6 +77,12 @@ class Env(Settings):
         mask = specs["observation"].get("dict", {}).get(roles.ACTION_MASK, {})
         return dataclasses.replace(self, action_mask=mask.get("role") == roles.MASK_SPEC)
 
+    def for_evaluation(self) -> "Env":
+        """Returns it without a curriculum of the task's own, such as that of a robot's terrain."""
+        if for_evaluation := getattr(self.id, "for_evaluation", None):
+            return dataclasses.replace(self, id=for_evaluation())
+        return self
+
     def check_no_action_mask(self) -> None:
         if self.action_mask:
             raise ConfigError(f"Env.action_mask needs discrete actions, which {self.name} lacks.")

@@ -1,18 +1,20 @@
-"""Drives an exported robot in PyBullet, from its ONNX file and the JSON beside that.
+"""Drives an exported robot in PyBullet, from its ONNX file or its C, and the JSON beside that.
 
-It needs pybullet, numpy and onnxruntime, and nothing of Antics. A real robot's loop is the same.
+It needs pybullet, numpy, and for ONNX onnxruntime, and nothing of Antics. A real robot's loop is
+the same.
 
 python drive_in_pybullet.py my_dog.onnx --command 0.5 0 0
+cc -O2 -shared -fPIC my_dog.c -o my_dog.so -lm && python drive_in_pybullet.py my_dog.so
 """
 
 import argparse
+import ctypes
 import json
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-import onnxruntime
 import pybullet
 from pybullet_utils.bullet_client import BulletClient
 
@@ -88,6 +90,11 @@ class SimulatedRobot:
         centre_of_mass = self._world.getDynamicsInfo(self._body, -1)[3]
         return velocity @ self._trunk_to_world() - np.cross(self.angular_velocity(), centre_of_mass)
 
+    def scan(self):
+        """The ground's heights, from where the feet would stand. This floor is flat."""
+        (_, _, height), _ = self._trunk_pose()
+        return np.full(len(self._robot["scan_points"]), self._robot["standing_height"] - height)
+
     def has_fallen(self):
         (_, _, height), _ = self._trunk_pose()
         return self.gravity()[2] > -0.3 or height < 0.35 * self._robot["standing_height"]
@@ -117,85 +124,117 @@ class SimulatedRobot:
         return np.reshape(self._world.getMatrixFromQuaternion(orientation), (3, 3))
 
 
-class Policy:
-    """The ONNX file, and the memory that it may have."""
+class OnnxController:
+    """The control step, around an ONNX policy and the memory that it may have."""
 
-    def __init__(self, onnx):
+    def __init__(self, onnx, robot):
+        import onnxruntime
+
+        self._robot = robot
         self._session = onnxruntime.InferenceSession(onnx)
         self._outputs = [output.name for output in self._session.get_outputs()]
-        self._state = {
+        self._memory = {
             each.name: np.zeros([1, *each.shape[1:]], np.float32)
             for each in self._session.get_inputs()
             if each.name == "policy_state"
         }
+        self._observed = {each.name for each in self._session.get_inputs()} - self._memory.keys()
+        self._steps = 0
+        self._steps_until_it_stands = 0
+        self._action = np.zeros(len(robot["joints"]))
+        self._targets = np.array(robot["default_angles"])
 
-    def act(self, sensors):
-        values = self._session.run(None, {"sensors": np.float32([sensors]), **self._state})
+    def step(self, **readings):
+        """Returns the joints' targets."""
+        robot = self._robot
+        seconds = robot["control_seconds"]
+        # Once told to stand, the robot goes on stepping for a moment, so that it does not tip over.
+        is_moving = readings["command"].any()
+        is_stepping = is_moving or self._steps_until_it_stands > 0
+        self._steps_until_it_stands -= 1
+        if is_moving:
+            self._steps_until_it_stands = round(robot["stopping_seconds"] / seconds)
+        phase = 2 * np.pi * self._steps * seconds / robot["gait_seconds"]
+        self._steps += 1
+
+        readings["angles"] = readings["angles"] - robot["default_angles"]
+        readings["action"] = self._action
+        readings["clock"] = np.array([np.sin(phase), np.cos(phase)]) * is_stepping
+        readings["sensors"] = np.concatenate(
+            [readings[part["name"]] for part in robot["observation"]]
+        )
+        self._act(readings)
+
+        lifts = np.maximum(np.sin(phase + 2 * np.pi * np.array(robot["step_phases"])), 0)
+        offsets = is_stepping * lifts * robot["step_angles"] + robot["action_scale"] * self._action
+        change = robot["default_angles"] + offsets - self._targets
+        most_change = np.array(robot["speed_limits"]) * seconds
+        self._targets = self._targets + np.clip(change, -most_change, most_change)
+        return self._targets
+
+    def _act(self, readings):
+        observed = {name: np.float32([readings[name]]) for name in self._observed}
+        values = self._session.run(None, observed | self._memory)
         outputs = dict(zip(self._outputs, values, strict=True))
-        self._state = {name: outputs[f"next_{name}"] for name in self._state}
-        return outputs["action"][0]
+        self._memory = {name: outputs[f"next_{name}"] for name in self._memory}
+        self._action = outputs["action"][0]
 
 
-def drive(onnx, command, seconds, gui=False):
+class CompiledController:
+    """A C export, compiled as a library. It holds the whole control step."""
+
+    def __init__(self, path, robot):
+        library = ctypes.CDLL(str(Path(path).absolute()))
+        name = Path(path).stem.replace("-", "_")
+        self._step = library[f"{name}_step"]
+        self._memory = np.zeros(2**17)  # More room than the header's struct ever needs.
+        self._targets = np.zeros(len(robot["joints"]), np.float32)
+        library[f"{name}_reset"](self._memory.ctypes)
+
+    def step(self, **readings):
+        """The readings come in the order of the header's struct."""
+        sensors = np.concatenate(list(readings.values()), dtype=np.float32)
+        self._step(self._memory.ctypes, sensors.ctypes, self._targets.ctypes)
+        return self._targets
+
+
+def drive(export, command, seconds, gui=False):
     """Returns the mean error of the velocity in m/s, and whether the robot stayed up."""
-    robot = json.loads(Path(f"{onnx}.json").read_text(encoding="utf-8"))["robot"]
-    policy = Policy(onnx)
+    is_compiled = export.endswith(".so")
+    description = Path(export).with_suffix(".c.json") if is_compiled else Path(f"{export}.json")
+    robot = json.loads(description.read_text(encoding="utf-8"))["robot"]
+    if own := [part["name"] for part in robot["observation"] if part["own"]]:
+        raise SystemExit(f"Add your own observations to the readings: {', '.join(own)}.")
+    controller = (CompiledController if is_compiled else OnnxController)(export, robot)
     hardware = SimulatedRobot(robot, gui)
     command = np.array(command)
-    default_angles = np.array(robot["default_angles"])
-    step_angles = np.array(robot["step_angles"])
-    step_phases = np.array(robot["step_phases"])
-    most_change = np.array(robot["speed_limits"]) * robot["control_seconds"]
 
-    action = np.zeros(len(default_angles))
-    targets = default_angles
-    stop_stepping_at = 0.0
     errors = []
-    for step in range(round(seconds / robot["control_seconds"])):
+    for _ in range(round(seconds / robot["control_seconds"])):
         if hardware.has_fallen():
             return np.mean(errors), False
         errors.append(np.linalg.norm(hardware.velocity()[:2] - command[:2]))
-
-        # Once told to stand, the robot goes on stepping for a moment, so that it does not tip over.
-        now = step * robot["control_seconds"]
-        if command.any():
-            stop_stepping_at = now + robot["stopping_seconds"]
-        is_stepping = command.any() or now < stop_stepping_at
-        phase = 2 * np.pi * now / robot["gait_seconds"]
-
         angles, speeds = hardware.angles_and_speeds()
         readings = {
             "angular_velocity": hardware.angular_velocity(),
             "gravity": hardware.gravity(),
             "command": command,
-            "angles": angles - default_angles,
+            "angles": angles,
             "speeds": speeds,
-            "action": action,
-            "clock": np.array([np.sin(phase), np.cos(phase)]) * is_stepping,
+            "scan": hardware.scan(),
         }
-        if unknown := [
-            part["name"] for part in robot["observation"] if part["name"] not in readings
-        ]:
-            raise SystemExit(f"Add your own observations to `readings`: {', '.join(unknown)}.")
-        action = policy.act(
-            np.concatenate([readings[part["name"]] for part in robot["observation"]])
-        )
-
-        lifts = np.maximum(np.sin(phase + 2 * np.pi * step_phases), 0) * is_stepping
-        wanted = default_angles + lifts * step_angles + robot["action_scale"] * action
-        targets = np.clip(wanted, targets - most_change, targets + most_change)
-        hardware.move_towards(targets)
+        hardware.move_towards(controller.step(**readings))
     return np.mean(errors), True
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("onnx")
+    parser.add_argument("export", help="NAME.onnx, or NAME.so compiled from NAME.c")
     parser.add_argument(
         "--command", type=float, nargs=3, default=[0.5, 0, 0], help="m/s, m/s, rad/s"
     )
     parser.add_argument("--seconds", type=float, default=10)
     parser.add_argument("--gui", action="store_true", help="show it in a window")
     options = parser.parse_args()
-    error, stayed_up = drive(options.onnx, options.command, options.seconds, options.gui)
+    error, stayed_up = drive(options.export, options.command, options.seconds, options.gui)
     print(json.dumps({"velocity_error": round(float(error), 3), "stayed_up": stayed_up}))

@@ -1,7 +1,10 @@
 """Makes a model of a policy, from raw observations to bounded actions, for use without Antics."""
 
+import functools
+import logging
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,14 +13,14 @@ from ..agents.policies.policy import Policy
 from ..base.errors import AnticsError, ConfigError
 from ..base.startup import native_output_silenced
 from . import converters, export_files, runtimes
+from .c.source import NEXT_STATE, STATE, CPolicy, stem_of
 from .export_files import Files
 
 # isort: split
 import tensorflow as tf
 
+_log = logging.getLogger(__name__)
 _OBSERVATIONS_TO_CHECK = 32
-_STATE = "policy_state"
-_NEXT_STATE = "next_policy_state"
 
 
 class Export:
@@ -32,7 +35,7 @@ class Export:
             for name, leaf in self._observed.items()
         ]
         if policy.state_size:
-            signature.append(tf.TensorSpec([None, policy.state_size], tf.float32, _STATE))
+            signature.append(tf.TensorSpec([None, policy.state_size], tf.float32, STATE))
         self._function = tf.function(self._act, input_signature=signature, autograph=False)
 
     def _act(self, *inputs: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -47,19 +50,29 @@ class Export:
         action, next_state = policy.serve(observation, state)
         outputs = dict(zip(self._action_names, tf.nest.flatten(action), strict=True))
         if policy.state_size:
-            outputs[_NEXT_STATE] = next_state
+            outputs[NEXT_STATE] = next_state
         return {name: tf.identity(value, name) for name, value in outputs.items()}
 
     def _policy_outputs(self, inputs: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         return {name: value.numpy() for name, value in self._act(*inputs.values()).items()}
 
-    def files(self, format: str, facts: Mapping[str, object]) -> Files:
+    def files(self, format: str, output: str, facts: Mapping[str, Any]) -> Files:
         """Returns the model's files, once they have been run and act as the policy does.
 
         `facts` go into the JSON file that describes the model.
         """
         description = {**facts, **self._describe()}
-        if format == "saved_model":
+        run: Callable[..., runtimes.Outputs | None] = functools.partial(runtimes.run, format)
+        if format == "c":
+            if images := self._policy.view.images:
+                raise ConfigError(f"The C export takes no image, such as {images[0].name}.")
+            in_c = CPolicy(self._function, stem_of(output), facts.get("robot"))
+            run = in_c.run
+            files = in_c.files()
+            description["sha256"] = export_files.checksum(files[export_files.MODEL])
+            description["header_sha256"] = export_files.checksum(files[export_files.HEADER])
+            files[export_files.DESCRIPTION] = export_files.description_file(description)
+        elif format == "saved_model":
             files = converters.to_saved_model(self._function)
             files[export_files.SAVED_MODEL_DESCRIPTION] = export_files.description_file(description)
         else:
@@ -70,7 +83,7 @@ class Export:
                 export_files.MODEL: model,
                 export_files.DESCRIPTION: export_files.description_file(description),
             }
-        self._check(format, files)
+        self._check(format, functools.partial(run, files))
         return files
 
     def _sample_inputs(self, count: int) -> dict[str, np.ndarray]:
@@ -84,15 +97,15 @@ class Export:
         if self._policy.state_size:
             # Zeros would hide a model that ignores its state. Each row gets the state that
             # another row's observation leads to.
-            inputs[_STATE] = np.zeros((count, self._policy.state_size), np.float32)
-            inputs[_STATE] = self._policy_outputs(inputs)[_NEXT_STATE][::-1].copy()
+            inputs[STATE] = np.zeros((count, self._policy.state_size), np.float32)
+            inputs[STATE] = self._policy_outputs(inputs)[NEXT_STATE][::-1].copy()
         return inputs
 
-    def _check(self, format: str, files: Files) -> None:
+    def _check(self, format: str, run: Callable[..., runtimes.Outputs | None]) -> None:
         inputs = self._sample_inputs(_OBSERVATIONS_TO_CHECK)
         try:
             with native_output_silenced():
-                found = runtimes.run(format, files, inputs)
+                found = run(inputs)
         except AnticsError:
             raise
         except Exception as error:  # Each runtime has errors of its own.
@@ -100,6 +113,9 @@ class Export:
             raise ConfigError(
                 f"The {format} model does not load, so it was not written: {reason}"
             ) from None
+        if found is None:
+            _log.warning("The export was not checked against the policy, as there is no `cc`.")
+            return
         for name, expected in self._policy_outputs(inputs).items():
             if not _agree(found[name], expected):
                 raise AnticsError(
@@ -141,7 +157,7 @@ def _name(leaf: Leaf, role: str) -> str:
     is_in_dict_observation = role == "observation" and leaf.path and isinstance(leaf.path[0], str)
     path = leaf.path if is_in_dict_observation else (role, *leaf.path)
     name = re.sub(r"[^A-Za-z0-9_]", "_", "_".join(map(str, path)))
-    is_reserved = is_in_dict_observation and name in ("action", _STATE, _NEXT_STATE)
+    is_reserved = is_in_dict_observation and name in ("action", STATE, NEXT_STATE)
     if is_reserved or not name[:1].isalpha():
         return f"observation_{name}"
     return name

@@ -16,6 +16,7 @@ Files = dict[str, bytes]
 
 MODEL = ""
 DESCRIPTION = ".json"
+HEADER = ".h"  # This one replaces the model's ".c".
 SAVED_MODEL_GRAPH = "/saved_model.pb"
 SAVED_MODEL_DESCRIPTION = "/assets.extra/policy.json"
 
@@ -61,6 +62,8 @@ def check_can_write(format: str, output: str) -> None:
         _check_folder(storage, output)
     else:
         _check_files(storage, stem, output)
+    if format == "c":
+        _check_header(storage, stem, output)
 
 
 def _locate(format: str, output: str) -> tuple[Storage, str]:
@@ -100,6 +103,17 @@ def _check_files(storage: Storage, name: str, output: str) -> None:
         raise _not_an_export(output)
 
 
+def _check_header(storage: Storage, name: str, output: str) -> None:
+    header = storage.read(_name(name, HEADER))
+    description = _parse_description(storage.read(name + DESCRIPTION)) or {}
+    if header and description.get("header_sha256") != checksum(header):
+        raise _not_an_export(_name(output, HEADER))
+
+
+def _name(stem: str, suffix: str) -> str:
+    return (stem.removesuffix(".c") if suffix == HEADER else stem) + suffix
+
+
 def _parse_description(data: bytes | None) -> dict[str, object] | None:
     """Returns None for anything but the JSON file of an export."""
     try:
@@ -130,10 +144,12 @@ def write(format: str, output: str, files: Files) -> None:
     else:
         first, last = DESCRIPTION, MODEL
     order = [first, *sorted(files.keys() - {first, last}), last]
-    contents = {(stem + suffix).lstrip("/"): files[suffix] for suffix in order}
-    model_name = (stem + last).lstrip("/")
+    contents = {_name(stem, suffix).lstrip("/"): files[suffix] for suffix in order}
+    # An earlier header must not outlast the description that vouches for it.
+    outdated = [_name(stem, suffix).lstrip("/") for suffix in (last, HEADER) if suffix in files]
     if staging.is_in_bucket(storage):
-        storage.delete(model_name)
+        for name in outdated:
+            storage.delete(name)
         for name, data in contents.items():
             storage.write(name, data)
         return
@@ -141,7 +157,8 @@ def write(format: str, output: str, files: Files) -> None:
     with staging.staging_folder(storage) as folder, staging.reporting_write_errors(output):
         for number, data in enumerate(contents.values()):
             (folder / str(number)).write_bytes(data)
-        Path(storage.root, model_name).unlink(missing_ok=True)
+        for name in outdated:
+            Path(storage.root, name).unlink(missing_ok=True)
         for number, name in enumerate(contents):
             target = Path(storage.root, name)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -33,6 +33,12 @@ _ADDED_TO_CLASSES = {
         "forwards": "'x'",
         "up": "'z'",
     },
+    ("Randomization", "push_speed"): {
+        "centre_of_mass": "0",
+        "motor_strength": "(1, 1)",
+        "gains": "(1, 1)",
+        "sensor_bias": "0",
+    },
     ("Rollouts", "horizon"): {"restart_every": "None"},
     ("Symmetry", "negated_actions"): {"approximate": "False"},
     ("TD3", "target_noise_clip"): {"bc_alpha": "None"},

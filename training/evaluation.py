@@ -67,7 +67,7 @@ class Evaluator:
         self._episodes = len(range(replicas.index, settings.episodes, replicas.count))
         self._steps = len(range(replicas.index, settings.steps or 0, replicas.count))
         count = env.count if settings.steps else max(1, min(env.count, self._episodes))
-        self.described = dataclasses.replace(env.masked_as(specs), count=count)
+        self.described = dataclasses.replace(env.masked_as(specs).for_evaluation(), count=count)
         if self.described.action_mask:
             _log.info("The policy takes only the actions that the mask of %s allows.", env.name)
         self._is_open = False

@@ -10,6 +10,7 @@ from typing import Annotated
 
 from .. import agents
 from ..agents.optimizing.replicas import Replicas
+from ..agents.policies.policy import Policy
 from ..agents.policies.spec import PolicySpec
 from ..base.errors import ConfigError
 from ..base.limits import OUTAGE_SECONDS, WORKER_TIMEOUT, available_cpus
@@ -52,6 +53,7 @@ class Experiment(Settings):
         agent: Such as `@PPO` or `@SAC`.
         collector: `@Rollouts`, `@Episodes` for whole episodes, or `@Offline` for a dataset alone.
         dataset: A Minari dataset, as a folder or an id, that fills the replay buffer.
+        teacher: The run whose policy `Distill` learns from, and whose env a new run gets.
         steps: The budget of training steps. A run ends at the first update at or past it.
         seed: None chooses one, which the stored config then holds.
         stop_at_score: Ends the run early, at an evaluation with this mean return.
@@ -70,22 +72,29 @@ class Experiment(Settings):
     callbacks: Sequence[object] = ()
     split_over_replicas: bool = True
     dataset: str | None = None
+    teacher: str | None = None
 
     def make_agent(
         self,
         specs: Description,
         replicas: Replicas | None = None,
         choose_policy: Callable[[PolicySpec], PolicySpec] = lambda configured: configured,
+        load_teacher: Callable[[], Policy] | None = None,
     ) -> agents.Agent:
         """`choose_policy` maps the policy that the settings describe to the one to build."""
+        agent = self._agent_class()
+        if self.teacher and not agent.needs_teacher:
+            raise ConfigError(f"{agent.__name__} takes no --teacher. Use --gin_file=distill.")
+        of_a_student = {"load_teacher": load_teacher} if agent.needs_teacher else {}
         return resolving.make_agent(
-            self._agent_class(),
+            agent,
             *task_specs(specs),
             seed=self.seed or 0,
             replicas=replicas or Replicas(),
             # A copy, as a tf.Module turns the lists and dicts that it is given into its own types.
             symmetries=copy.deepcopy(specs.get("symmetries", ())),
             choose_policy=choose_policy,
+            **of_a_student,
         )
 
     def _agent_class(self) -> type[agents.Agent]:

@@ -17,6 +17,7 @@ from ..config.bindings import Config
 from ..config.request import BUDGET, Command, Request, is_about_the_machine
 from ..envs import Env
 from ..runs.folder import RunFolder
+from . import teachers
 from .experiment import Evaluation, Experiment, Machine
 
 _log = logging.getLogger(__name__)
@@ -89,6 +90,8 @@ def configure(
             _repeat_command(config, request, command, resumed)
             return
     if request.gin_files:
+        if teacher := teachers.named_in(command.sources):
+            _take_env(config, request, command, teacher)
         config.apply(command.files)
     elif stored:
         require_env(stored, request.env)
@@ -113,6 +116,14 @@ def _apply_stored(
     config.apply_stored(
         run.config_text, trusted=request.trust, env=request.env, command=command.sources, only=only
     )
+
+
+def _take_env(config: Config, request: Request, command: Command, teacher: RunFolder) -> None:
+    require_env(teacher, request.env)
+    _apply_stored(
+        config, request, command, teacher, lambda key: teachers.is_inherited(key, teacher)
+    )
+    config.apply(teachers.student_defaults(teacher))
 
 
 def _repeat_command(config: Config, request: Request, command: Command, run: RunFolder) -> None:

@@ -15,7 +15,12 @@ _log = logging.getLogger(__name__)
 
 def files(envs: Iterable[Env | None]) -> dict[str, bytes]:
     """Returns what the run folder must hold, by name."""
-    return {name: task.archive for name, task in _tasks(envs)}
+    stored = {}
+    for name, task in _tasks(envs):
+        stored[name] = task.archive
+        if "map" in task.terrain.kinds:
+            stored[_name_of(task.terrain.height_map, ".map")] = task.terrain.map_file
+    return stored
 
 
 def use_stored(envs: Iterable[Env | None], run: RunFolder | None, insists: bool = True) -> None:
@@ -28,6 +33,9 @@ def use_stored(envs: Iterable[Env | None], run: RunFolder | None, insists: bool 
             are gone. One run has one robot, but a run that starts from it may have another.
     """
     for name, task in _tasks(envs):
+        if "map" in task.terrain.kinds:
+            stored_map = run and run.storage.read(_name_of(task.terrain.height_map, ".map"))
+            task.terrain.map_file = stored_map or task.terrain.map_file
         stored = run.storage.read(name) if run else None
         if stored and insists:
             task.archive = stored
@@ -67,5 +75,8 @@ def _tasks(envs: Iterable[Env | None]) -> Iterator[tuple[str, Locomotion]]:
     """Yields each robot's task, with the name of its archive in the run folder."""
     for env in envs:
         if env and isinstance(env.id, Locomotion):
-            digest = hashlib.sha256(env.id.urdf.encode()).hexdigest()[:12]
-            yield f"robots/{digest}.zip", env.id
+            yield _name_of(env.id.urdf, ".zip"), env.id
+
+
+def _name_of(file: str, suffix: str) -> str:
+    return f"robots/{hashlib.sha256(file.encode()).hexdigest()[:12]}{suffix}"

@@ -14,7 +14,7 @@ from .. import common_flags
 
 def define_flags(values: flags.FlagValues) -> None:
     common_flags.define_root_dir(values)
-    flags.DEFINE_string("format", None, "saved_model, tflite or onnx.", values)
+    flags.DEFINE_string("format", None, "saved_model, tflite, onnx or c.", values)
     flags.DEFINE_string("output", None, "A folder for a SavedModel, else a file.", values)
     common_flags.define_checkpoint(values)
     common_flags.define_trust(values)

@@ -44,7 +44,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> str:
     root_dir = common_flags.required(values, "root_dir")
-    for name in ("init_from", "dataset"):
+    for name in ("init_from", "dataset", "teacher"):
         path = values[name].value
         if path and not path.startswith(BUCKET_PREFIX):
             raise ConfigError(f"--{name} must be in a bucket: a pod cannot see a local folder.")

@@ -1,4 +1,4 @@
-"""Usage: antics robot FILE [--output=robot.gin] [--json]
+"""Usage: antics robot FILE [--output=robot.gin] [--terrain=rough] [--json]
 
 Writes an experiment in which the robot of a URDF, xacro or MJCF file learns to follow velocity
 commands, and reports what it found and what it guessed. Given such an experiment, as after you
@@ -21,6 +21,8 @@ TAKES_ARGUMENTS = True
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("output", "robot.gin", "The gin file to write.", flag_values=values)
+    terrain = "The ground: flat, or rough with slopes, stairs and boxes."
+    flags.DEFINE_enum("terrain", "flat", ["flat", "rough"], terrain, flag_values=values)
     flags.DEFINE_bool("json", False, "Print the report as JSON.", flag_values=values)
 
 
@@ -29,8 +31,8 @@ def run(values: flags.FlagValues, *files: str) -> str:
         raise ConfigError("Give one URDF, xacro, MJCF or gin file: antics robot FILE")
     (file,) = files
     is_experiment = file.endswith(".gin")
-    if is_experiment and values["output"].present:
-        raise ConfigError(f"{file} is only checked, so there is no --output to write.")
+    if is_experiment and (values["output"].present or values["terrain"].present):
+        raise ConfigError(f"{file} is only checked, so it takes no --output and no --terrain.")
     if not values.output.endswith(".gin"):
         raise ConfigError(f"--output must end in .gin, not '{values.output}'.")
     source.check_extra("antics robot")
@@ -50,8 +52,12 @@ def run(values: flags.FlagValues, *files: str) -> str:
 
     text = str(findings)
     if not is_experiment:
-        _write_unless_edited(values.output, experiment.as_gin(settings, robot).encode())
-        text += f"\nWrote {values.output}. Train with --gin_file={values.output}"
+        gin = experiment.as_gin(settings, robot, on_terrain=values.terrain == "rough")
+        _write_unless_edited(values.output, gin.encode())
+        if findings.stands:
+            text += f"\nWrote {values.output}. Train with --gin_file={values.output}"
+        else:
+            text += f"\nWrote {values.output}. Edit it, and check it: antics robot {values.output}"
     return json.dumps(dataclasses.asdict(findings)) if values.json else text
 
 

@@ -26,11 +26,15 @@ class LocomotionBackend:
         return _BYTES_PER_WORLD
 
     def for_filming(self, env: Env) -> Env:
-        """A film should show the gait, so its robot is not told to stand, unless it always is."""
+        """A film should show the gait, so its robot is not told to stand, unless it always is.
+
+        Its ground is of the highest level.
+        """
         task = env.id
         assert isinstance(task, Locomotion)
         if task.commands.standing < 1:
             task = task.changed(commands=dataclasses.replace(task.commands, standing=0))
+        task = task.changed(terrain=task.terrain.changed(levels=1))
         return dataclasses.replace(env, id=task).with_kwargs(render_mode="rgb_array")
 
     def make(self, env: Env, size: int, threads: int = 1) -> EnvBatch:

@@ -12,11 +12,13 @@ from .gait import Gait
 from .observing import Observer
 from .overlay import with_command
 from .physics.camera import Camera
-from .physics.worlds import Worlds
+from .physics.worlds import Measurement, Worlds
 from .robot import LeggedRobot
 from .settings import Locomotion
+from .tally import Tally
 from .terms import events, rewards, terminations
 from .terms.state import State, combined, evaluate
+from .terrain.ground import Ground, scan_points
 
 _LATEST_FIRST_EVENT = 3.0  # In seconds.
 _SOFT_LIMIT = 0.05  # The share of a joint's range, at each end, that it should keep out of.
@@ -25,8 +27,9 @@ _SOFT_LIMIT = 0.05  # The share of a joint's range, at each end, that it should 
 class LocomotionBatch(EnvBatch):
     """Robots that are paid for following velocity commands.
 
-    Each env draws all its random numbers from its own generator. So the generator's state at the
-    start of an episode, and the actions since, are enough to play that episode again.
+    Each env draws all its random numbers from its own generator. So the generator's state and
+    the terrain's level at the start of an episode, and the actions since, are enough to play that
+    episode again.
 
     Attributes:
         difficulty: A factor on the ranges of the commands and of the randomization.
@@ -52,7 +55,11 @@ class LocomotionBatch(EnvBatch):
 
         robot = LeggedRobot(settings)
         self.robot = robot
-        self.worlds = Worlds(robot, size, self._step_seconds, settings.substeps, threads)
+        self.ground = Ground(settings.terrain, size) if settings.terrain.kinds else None
+        self._scan_points = scan_points(robot.leg_length)
+        self.worlds = Worlds(
+            robot, size, self._step_seconds, settings.substeps, threads, self.ground
+        )
         self._camera: Camera | None = None
         self._gait = Gait(settings, size)
         self._has_soles = np.array([leg.ankle is not None for leg in robot.legs])
@@ -79,14 +86,13 @@ class LocomotionBatch(EnvBatch):
         self._actions = np.zeros((size, len(robot.pose)))
         self._foot_positions = np.zeros((size, len(robot.legs), 3))
         self._trunk_to_world = np.zeros((size, 3, 3))
-        # Sums over the episode, for its info.
-        self._velocity_error_sums = np.zeros(size)
-        self._yaw_rate_error_sums = np.zeros(size)
-        self._reward_sums = np.zeros((size, len(weights)))
+        self._has_fallen = np.zeros(size, bool)
+        self._tally = Tally(size, list(weights))
 
         # The sizes of a user's observations are known only once they have seen a state.
         self.state = self._simulate(self._actions)
         self._observer = Observer(settings, robot, self.state)
+        self.observation_keys = list(self._observer.space)
         self.task = Task(
             self._observer.space,
             spaces.Box(-1, 1, robot.pose.shape),
@@ -107,6 +113,7 @@ class LocomotionBatch(EnvBatch):
     def reset_with(self, generators: list[np.random.Generator]) -> Steps:
         """Starts a new episode in every env, which from now on draws from its generator here."""
         self._generators = generators
+        self._episode_steps[:] = 0  # So that the episodes under way do not move the levels.
         return self.step(np.zeros_like(self._actions), restart=range(self.size))
 
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
@@ -125,28 +132,45 @@ class LocomotionBatch(EnvBatch):
                 if own_step > 0:
                     actions[env] = episode.actions[own_step - 1]
                 else:
-                    self._generators[env].bit_generator.state = episode.start  # type: ignore[assignment]
+                    self._go_back_to(env, episode.start)
                     waiting.append(env)
             for name, value in longest.attributes.get(step, {}).items():
                 self.set_attribute(name, value)
             steps = self.step(actions, restart=waiting)
         return steps
 
+    def _start_of(self, env: int) -> EpisodeStart:
+        start: dict[str, object] = dict(self._generators[env].bit_generator.state)
+        if self.ground:
+            start["level"] = int(self.ground.levels[env])
+        return start
+
+    def _go_back_to(self, env: int, start: EpisodeStart) -> None:
+        assert isinstance(start, dict)
+        generator_state = dict(start)
+        level = generator_state.pop("level", 0)
+        self._generators[env].bit_generator.state = generator_state
+        self._episode_steps[env] = 0
+        if self.ground:
+            self.ground.levels[env] = level
+
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         self._needs_reset[list(restart)] = True
         is_first = self._needs_reset
-        starts: dict[int, EpisodeStart] = {
-            env: dict(self._generators[env].bit_generator.state) for env in _envs_where(is_first)
-        }
+        starting = _envs_where(is_first)
+        for env in starting:
+            self._move_level(env)
+        starts = {env: self._start_of(env) for env in starting}
         state = self._simulate(np.clip(actions, -1, 1))
         self.state = state
 
         rewards_by_term = self._rewards_by_term(state)
-        self._add_to_sums(state, rewards_by_term, is_first)
+        self._tally.add(state, rewards_by_term, is_first)
         reward = rewards_by_term.sum(axis=1)
         if self._settings.rewards.at_least_zero:
             reward = np.maximum(reward, 0)
-        has_fallen = self._has_fallen(state)
+        has_fallen = self._find_falls(state)
+        self._has_fallen = has_fallen
         is_out_of_time = self._episode_steps >= self._max_episode_steps
         rows = self._rows(is_first, has_fallen, is_out_of_time, reward)
         self._needs_reset = rows["step_type"] == LAST
@@ -155,15 +179,16 @@ class LocomotionBatch(EnvBatch):
         for env in _envs_where(self._gait.needs_command(self._episode_steps)):
             self._draw_command(env, self._settings.commands.seconds)
             state.clock = self._gait.clock(self._episode_steps)
-        observation = self._observer.observe(state)
-        rows["observation['sensors']"] = observation["sensors"] + self._draw_sensor_noise()
-        rows["observation['privileged']"] = observation["privileged"]
+        for env in starting:
+            self._observer.draw_bias(env, self._generators[env], self.difficulty)
+        for key, values in self._observer.observe(state, self._generators, self.difficulty).items():
+            rows[f"observation[{key!r}]"] = values
 
-        infos = {env: self._info(env, has_fallen[env]) for env in _envs_where(self._needs_reset)}
+        infos = {env: self._info(env) for env in _envs_where(self._needs_reset)}
         return Steps(rows, infos, starts)
 
     def render(self) -> np.ndarray:
-        self._camera = self._camera or Camera(self.robot)
+        self._camera = self._camera or Camera(self.robot, self.ground)
         forwards_x, forwards_y, _ = self._trunk_to_world[0, :, 0]
         heading_degrees = np.degrees(np.arctan2(forwards_y, forwards_x))
         picture = self._camera.photograph(self.worlds.positions[0], heading_degrees)
@@ -182,31 +207,39 @@ class LocomotionBatch(EnvBatch):
     def _rewards_by_term(self, state: State) -> np.ndarray:
         """Returns the weighted terms, with a row for each env and a column for each term."""
         values = [evaluate(name, term, state) for name, term in self._reward_terms.items()]
-        return np.reshape(values, (-1, self.size)).T * self._weights_per_step
+        by_term = np.reshape(values, (-1, self.size))
+        if not np.isfinite(by_term).all():
+            name = list(self._reward_terms)[np.isfinite(by_term).all(axis=1).argmin()]
+            raise ConfigError(f"The reward term '{name}' returned a number that is not finite.")
+        return by_term.T * self._weights_per_step
 
-    def _has_fallen(self, state: State) -> np.ndarray:
+    def _find_falls(self, state: State) -> np.ndarray:
         has_fallen = self.worlds.has_diverged
         for name, term in self._terminations.items():
             has_fallen = np.logical_or(has_fallen, evaluate(name, term, state))
         return has_fallen
 
-    def _add_to_sums(self, state: State, rewards_by_term: np.ndarray, is_first: np.ndarray) -> None:
-        self._velocity_error_sums += rewards.velocity_error(state)
-        self._yaw_rate_error_sums += rewards.yaw_rate_error(state)
-        self._reward_sums += rewards_by_term
-        for sums in (self._velocity_error_sums, self._yaw_rate_error_sums, self._reward_sums):
-            sums[is_first] = 0
+    def _has_succeeded(self, env: int) -> bool:
+        """On terrain, staying up is not enough."""
+        return not self._has_fallen[env] and (not self.ground or self._tally.has_got_on(env))
 
-    def _info(self, env: int, has_fallen: bool) -> dict[str, float]:
-        """Returns the mean errors and the sum of each reward term, for an episode that is over."""
-        steps = self._episode_steps[env]
-        info = {
-            "velocity_error": float(self._velocity_error_sums[env] / steps),
-            "yaw_rate_error": float(self._yaw_rate_error_sums[env] / steps),
-        }
-        for name, total in zip(self._reward_terms, self._reward_sums[env], strict=True):
-            info[f"reward/{name}"] = float(total)
-        info["is_success"] = float(not has_fallen)
+    def _move_level(self, env: int) -> None:
+        """Judges an episode that has ended or was cut short, unless the robot only had to stand."""
+        if not self.ground or self._episode_steps[env] == 0:
+            return
+        if self._has_fallen[env] or self._tally.was_asked_to_move(env):
+            self.ground.move_level(env, self._has_succeeded(env), self._generators[env])
+
+    def _info(self, env: int) -> dict[str, float]:
+        info = self._tally.info(env)
+        info["is_success"] = float(self._has_succeeded(env))
+        if self.ground:
+            level = self.ground.levels[env]
+            info["fall"] = float(self._has_fallen[env])
+            info["level"] = float(level)
+            for group in (self._settings.terrain.kinds[self.ground.kinds[env]], f"level_{level}"):
+                info[f"{group}/success"] = info["is_success"]
+                info[f"{group}/velocity_error"] = info["velocity_error"]
         return info
 
     # What is random.
@@ -214,6 +247,8 @@ class LocomotionBatch(EnvBatch):
     def _start_episode(self, env: int) -> None:
         random = self._generators[env]
         self._episode_steps[env] = 0
+        if self.ground:
+            self.ground.start_episode(env, random)
         for event in self._events_at_start:
             event.happen(self._subject(env))
         # The first change of command and each first event come early, as training restarts its
@@ -239,12 +274,6 @@ class LocomotionBatch(EnvBatch):
             seconds_to_next = self._generators[env].uniform(least, most)
             self._next_event_steps[env, index] += max(1, self._settings.in_steps(seconds_to_next))
 
-    def _draw_sensor_noise(self) -> np.ndarray:
-        scale = self._settings.randomization.noise * self.difficulty
-        amplitudes = scale * self._observer.noise_amplitudes
-        uniform = np.array([generator.random(len(amplitudes)) for generator in self._generators])
-        return (2 * uniform - 1) * amplitudes
-
     # The physics.
 
     def _simulate(self, actions: np.ndarray) -> State:
@@ -260,8 +289,32 @@ class LocomotionBatch(EnvBatch):
             self.worlds.reset(starting)
             for env in starting:
                 self._start_episode(env)
+            self._lift_onto_ground(np.array(starting))
             self.worlds.settle(starting)
         return self._next_state(last_actions)
+
+    def _lift_onto_ground(self, envs: np.ndarray) -> None:
+        """Raises new robots to the highest ground that a foot could be over."""
+        if not self.ground:
+            return
+        bearings = np.linspace(0, 2 * np.pi, 16, endpoint=False)
+        radius = self.robot.footprint_radius + 0.1 * self.robot.leg_length
+        circle = radius * np.column_stack([np.cos(bearings), np.sin(bearings)])
+        points = np.broadcast_to(circle, (len(envs), *circle.shape))
+        self.worlds.positions[envs, 2] += self.ground.heights(points, envs).max(axis=1).clip(min=0)
+
+    def _ground_heights(self, measured: Measurement) -> tuple[np.ndarray, np.ndarray]:
+        """Returns those under the feet, and those at the points of the scan."""
+        feet = measured.foot_positions[..., :2]
+        if not self.ground:
+            return np.zeros(feet.shape[:2]), np.zeros((self.size, len(self._scan_points)))
+        # The scan turns with the robot's heading, and stays level.
+        heading = np.arctan2(measured.trunk_to_world[:, 1, 0], measured.trunk_to_world[:, 0, 0])
+        cosine, sine = np.cos(heading), np.sin(heading)
+        turns = np.stack([cosine, sine, -sine, cosine], axis=1).reshape(-1, 2, 2)
+        points = measured.position[:, None, :2] + self._scan_points @ turns
+        heights = self.ground.heights(np.concatenate([feet, points], axis=1))
+        return heights[:, : feet.shape[1]], heights[:, feet.shape[1] :]
 
     def _joint_targets(self) -> np.ndarray:
         """Returns the standing pose, plus the gait's lift of each foot, plus the action."""
@@ -281,6 +334,8 @@ class LocomotionBatch(EnvBatch):
         foot_travel = (feet - self._foot_positions) * is_running[:, None, None]
         self._foot_positions = feet
         lifts = self._gait.lifts(self._episode_steps, robot.foot_phases)
+        under_feet, around = self._ground_heights(measured)
+        trunk_heights = measured.position[:, 2]
 
         return State(
             command=self._gait.commands,
@@ -288,13 +343,15 @@ class LocomotionBatch(EnvBatch):
             angular_velocity=measured.angular_velocity,
             gravity=-measured.trunk_to_world[:, 2],
             position=measured.position,
+            height=trunk_heights - under_feet.mean(axis=1),
+            scan=around - (trunk_heights[:, None] - robot.standing_height),
             angles=measured.angles - robot.pose,
             beyond_limits=np.abs(measured.angles - np.clip(measured.angles, *self._soft_limits)),
             speeds=measured.speeds,
             torques=measured.torques * is_running[:, None],
             action=self._actions,
             last_action=last_actions * is_running[:, None],
-            foot_heights=feet[..., 2] - robot.foot_radii,
+            foot_heights=feet[..., 2] - robot.foot_radii - under_feet,
             foot_speeds=np.hypot(foot_travel[..., 0], foot_travel[..., 1]) / self._step_seconds,
             foot_tilts=self._has_soles * np.sqrt(np.abs(1 - np.square(measured.sole_cosines))),
             foot_contacts=measured.foot_contacts,
@@ -302,7 +359,7 @@ class LocomotionBatch(EnvBatch):
             trunk_contact=measured.trunk_contact,
             clock=self._gait.clock(self._episode_steps),
             wanted_foot_heights=self._settings.step_height * lifts,
-            friction=self.worlds.frictions.copy(),
+            friction=self.worlds.frictions,
             mass_factor=self.worlds.mass_factors.copy(),
             seconds=self._episode_steps * self._step_seconds,
             standing_height=robot.standing_height,

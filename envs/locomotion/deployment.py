@@ -8,6 +8,7 @@ from .observing import Observer
 from .physics.plain_urdf import as_urdf
 from .robot import LeggedRobot
 from .settings import Locomotion
+from .terrain.ground import scan_points
 
 _UNLIMITED = 1e9  # JSON has no infinity.
 
@@ -36,6 +37,7 @@ def describe(
         "standing_height": robot.standing_height,
         "trunk_axes": robot.skeleton.frame.axes.tolist(),
         "observation": observer.sensor_layout(),
+        "scan_points": scan_points(robot.leg_length).round(4).tolist(),
         "observation_scale": 1,  # The policy does its own normalizing.
         "urdf": as_urdf(robot, model),
     }

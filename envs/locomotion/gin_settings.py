@@ -9,6 +9,7 @@ from ...base import gin_text
 from ...base.errors import ConfigError, suggestion
 from ...config import gin_files
 from .settings import Commands, Locomotion, Randomization, Rewards
+from .terrain.settings import Terrain
 
 
 def read_settings(experiment: str) -> Locomotion:
@@ -18,6 +19,7 @@ def read_settings(experiment: str) -> Locomotion:
     arguments["rewards"] = Rewards(**_arguments_of(Rewards, bindings))
     arguments["commands"] = Commands(**_arguments_of(Commands, bindings))
     arguments["randomization"] = Randomization(**_arguments_of(Randomization, bindings))
+    arguments["terrain"] = Terrain(**_arguments_of(Terrain, bindings))
     return Locomotion(**arguments)
 
 

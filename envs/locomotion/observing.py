@@ -1,5 +1,6 @@
 """Lays a state out as the observation, and says how that layout is mirrored."""
 
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from .settings import Locomotion
 from .terms import observations
 from .terms.observations import Observation
 from .terms.state import State, Term, combined, evaluate
+from .terrain.ground import SCAN_SHAPE
 
 _log = logging.getLogger(__name__)
 
@@ -28,45 +30,72 @@ class _Part(NamedTuple):
 
 
 class Observer:
-    """Makes observations with two keys. The policy sees "sensors", and the critic "privileged" too.
+    """Makes observations with the keys "privileged", "sensors", and on terrain "scan".
 
     Attributes:
         space: Of one env's observation.
-        noise_amplitudes: The most that each entry of "sensors" is off by. The caller adds noise.
     """
 
     def __init__(self, settings: Locomotion, robot: LeggedRobot, example: State):
         """Each term is tried on the `example`, to learn its size."""
         self._mirror = robot.mirror
-        self._privileged = _parts(
-            "privileged_observations",
-            observations.PRIVILEGED,
-            settings.privileged_observations,
-            example,
-        )
-        self._sensors = _parts("observations", observations.SENSORS, settings.observations, example)
-        self.space = spaces.Dict(
-            {"privileged": _space_of(self._privileged), "sensors": _space_of(self._sensors)}
-        )
-        self.noise_amplitudes = np.concatenate(
-            [np.full(part.size, part.observation.noise) for part in self._sensors]
-        )
-
-    def observe(self, state: State) -> dict[str, np.ndarray]:
-        """Returns the observation of each env, without noise."""
-        return {
-            "privileged": np.column_stack(
-                [part.observation.term(state) for part in self._privileged]
+        self._ranges = settings.randomization
+        privileged = settings.privileged_observations
+        self._parts = {  # In sorted order, in which a Symmetry takes them.
+            "privileged": _parts(
+                "privileged_observations", observations.PRIVILEGED, privileged, example
             ),
-            "sensors": np.column_stack([part.observation.term(state) for part in self._sensors]),
+            "scan": _parts("", observations.SCAN, {}, example),
+            "sensors": _parts("observations", observations.SENSORS, settings.observations, example),
         }
+        if not settings.terrain.kinds:
+            del self._parts["scan"]
+        self.space = spaces.Dict({key: _space_of(parts) for key, parts in self._parts.items()})
+
+        parts = list(itertools.chain(*self._parts.values()))
+        sizes = [part.size for part in parts]
+        noise = np.repeat([part.observation.noise for part in parts], sizes)
+        bias = np.repeat([part.observation.bias for part in parts], sizes)
+        self._inexact = np.flatnonzero(noise + bias)
+        self._most_noise = noise[self._inexact]
+        self._most_bias = bias[self._inexact]
+        self._biases = np.zeros((len(example.command), len(self._inexact)))
+        self._ends_of_keys = np.cumsum([self.space[key].shape for key in self._parts])
+
+    def draw_bias(self, env: int, random: np.random.Generator, difficulty: float) -> None:
+        most = self._ranges.sensor_bias * difficulty * self._most_bias
+        self._biases[env] = most * random.uniform(-1, 1, len(most))
+
+    def observe(
+        self, state: State, generators: Sequence[np.random.Generator], difficulty: float
+    ) -> dict[str, np.ndarray]:
+        """Returns the observation of each env, with noise from its own generator."""
+        parts = itertools.chain(*self._parts.values())
+        values = np.column_stack([part.observation.term(state) for part in parts]).astype(
+            float, copy=False
+        )
+        uniform = np.empty_like(self._biases)
+        for generator, row in zip(generators, uniform, strict=True):
+            generator.random(out=row)
+        noise = (2 * uniform - 1) * (self._ranges.noise * difficulty * self._most_noise)
+        values[:, self._inexact] += noise + self._biases
+        return dict(
+            zip(self._parts, np.split(values, self._ends_of_keys[:-1], axis=1), strict=True)
+        )
 
     def sensor_layout(self) -> list[dict[str, str | int]]:
         """Returns where each part of "sensors" lies, for whoever fills it on a real robot."""
         layout: list[dict[str, str | int]] = []
         start = 0
-        for part in self._sensors:
-            layout.append({"name": part.name, "start": start, "size": part.size})
+        for part in self._parts["sensors"]:
+            layout.append(
+                {
+                    "name": part.name,
+                    "start": start,
+                    "size": part.size,
+                    "own": part.observation is not observations.SENSORS.get(part.name),
+                }
+            )
             start += part.size
         return layout
 
@@ -76,7 +105,7 @@ class Observer:
             return []
         sources: list[int] = []
         signs: list[int] = []
-        for part in self._privileged + self._sensors:  # A Symmetry takes keys in sorted order.
+        for part in itertools.chain(*self._parts.values()):
             part_sources, part_signs = _signed_permutation(part.observation.mirror, self._mirror)
             if len(part_sources) != part.size:
                 _log.warning(
@@ -128,6 +157,9 @@ def _signed_permutation(rule: Sequence[int] | str, mirror: Mirror) -> tuple[list
         return mirror.joints, mirror.signs
     if rule == "feet":
         return mirror.feet, [1] * len(mirror.feet)
+    if rule == "scan":
+        sources = np.arange(np.prod(SCAN_SHAPE)).reshape(SCAN_SHAPE)[:, ::-1].ravel()
+        return sources.tolist(), [1] * sources.size
     if rule == "clock":
         return [0, 1], [mirror.clock_sign] * 2
     return [], []

@@ -41,6 +41,7 @@ class LeggedRobot:
         pose: Those of the joints that act.
         weight: In newtons.
         standing_height: Of the trunk's origin, in the pose, when the lowest foot touches the floor.
+        footprint_radius: From the trunk's origin to the furthest foot, along the floor.
         foot_phases: When each foot lifts, as an offset in cycles of the gait.
         joint_phases: The phase of the foot that each joint moves.
         step_angles: How far each joint turns to lift its foot by `Locomotion.step_assist`.
@@ -74,6 +75,7 @@ class LeggedRobot:
         feet = np.array([leg.foot_position(skeleton) for leg in self.legs])
         self.foot_radii = np.array([leg.foot.radius for leg in self.legs])
         self.standing_height = float(np.max(self.foot_radii - feet[:, 2]))
+        self.footprint_radius = float(np.hypot(feet[:, 0], feet[:, 1]).max())
         self.foot_phases = self._foot_phases(settings, feet)
         self.joint_phases = self._by_leg(self.foot_phases)
         self.is_sideways = self._find_sideways_joints()
@@ -220,4 +222,8 @@ def _limbs(skeleton: Skeleton, settings: Locomotion) -> list[limbs.Limb]:
     model = skeleton.model
     links = [model.body(body).name for body in range(model.nbody) if skeleton.parts_to(body)]
     feet = patterns.chosen("feet", settings.feet, links, "link of a leg")
-    return limbs.limbs_to(skeleton, [skeleton.part_of(model.body(name).id) for name in feet])
+    legs = limbs.limbs_to(skeleton, [skeleton.part_of(model.body(name).id) for name in feet])
+    for name, leg in zip(feet, legs, strict=True):
+        if limbs.goes_on(skeleton, leg):
+            raise ConfigError(f"Locomotion.feet has '{name}', which is not at the end of its leg.")
+    return legs

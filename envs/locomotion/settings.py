@@ -11,6 +11,7 @@ import gymnasium
 from ...base.errors import ConfigError
 from ...base.settings import Count, Fraction, NonNegative, Positive, Rule, Settings, configurable
 from .description import source
+from .terrain.settings import Terrain
 
 ID = "Locomotion-v0"
 gymnasium.register(ID, f"{__package__}.single:LocomotionEnv")
@@ -85,6 +86,8 @@ class Rewards(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name, entry in self.own.items():
+            if entry is None:
+                raise ConfigError(f"To remove a stock reward, set its weight: Rewards.{name} = 0.")
             if not _is_weighted_term(entry):
                 raise ConfigError(f"Rewards.own['{name}'] must be (@function, weight).")
 
@@ -126,24 +129,32 @@ class Randomization(Settings):
     Attributes:
         friction: Of the floor.
         mass: A factor on the trunk's.
+        centre_of_mass: The most that the trunk's is moved along each axis, in leg lengths.
+        motor_strength: A factor on each motor's torque, and on its limit.
+        gains: A factor on each stiffness, and another on each damping.
         push_speed: The most that a push adds to each horizontal speed, in m/s.
         push_seconds: Between two pushes.
         noise: A factor on the sensors' noise.
+        sensor_bias: A factor on the sensors' offsets, which last for an episode.
         delay: From an observation to its action, in seconds.
         start_angles: The most that a joint starts away from the standing pose, in radians.
     """
 
     friction: _Range = (0.5, 1.25)
     mass: _Range = (0.8, 1.3)
+    centre_of_mass: NonNegative = 0.04
+    motor_strength: _Range = (0.9, 1.1)
+    gains: _Range = (0.9, 1.1)
     push_speed: NonNegative = 0.5
     push_seconds: _Range = (10.0, 15.0)
     noise: NonNegative = 1.0
+    sensor_bias: NonNegative = 1.0
     delay: _Range = (0.0, 0.01)
     start_angles: NonNegative = 0.1
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("friction", "mass", "push_seconds", "delay"):
+        for name in ("friction", "mass", "motor_strength", "gains", "push_seconds", "delay"):
             lowest, _ = getattr(self, name)
             is_massless = name == "mass" and lowest == 0
             if lowest < 0 or is_massless:
@@ -187,6 +198,7 @@ class Locomotion(Settings):
         rewards: See `Rewards`.
         commands: See `Commands`.
         randomization: See `Randomization`.
+        terrain: See `Terrain`.
     """
 
     urdf: str = ""
@@ -216,6 +228,7 @@ class Locomotion(Settings):
     rewards: Rewards = dataclasses.field(default_factory=Rewards)
     commands: Commands = dataclasses.field(default_factory=Commands)
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
+    terrain: Terrain = dataclasses.field(default_factory=Terrain)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -261,7 +274,19 @@ class Locomotion(Settings):
     def info_keys(self) -> tuple[str, ...]:
         """What the info of an episode's last step holds, besides "is_success"."""
         reward_keys = [f"reward/{name}" for name in self.rewards.weights]
-        return ("velocity_error", "yaw_rate_error", *reward_keys)
+        keys = ["velocity_error", "yaw_rate_error", *reward_keys]
+        if self.terrain.kinds:
+            levels = [f"level_{level}" for level in range(self.terrain.levels)]
+            groups = [*dict.fromkeys(self.terrain.kinds), *levels]
+            keys += ["fall", "level"]
+            keys += [f"{group}/{key}" for group in groups for key in ("success", "velocity_error")]
+        return tuple(keys)
+
+    def for_evaluation(self) -> "Locomotion":
+        """Returns the task on ground that does not depend on how well the policy does."""
+        if not self.terrain.kinds:
+            return self
+        return self.changed(terrain=self.terrain.changed(curriculum=False))
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
         """Returns one copy, for wrappers and for other libraries."""

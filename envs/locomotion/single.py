@@ -1,6 +1,7 @@
 """One copy of the locomotion task as a Gymnasium env, for wrappers and for other libraries."""
 
 import os
+from collections.abc import Iterable
 
 import gymnasium
 import numpy as np
@@ -54,7 +55,7 @@ class LocomotionEnv(gymnasium.Env):
     ) -> tuple[_Observation, dict]:
         super().reset(seed=seed)
         steps = self._batch.reset_with([self.np_random])
-        return _observation(steps), {}
+        return _observation(steps, self._batch.observation_keys), {}
 
     def step(self, action: np.ndarray) -> tuple[_Observation, float, bool, bool, dict]:
         steps = self._batch.step(np.asarray(action)[None])
@@ -62,7 +63,13 @@ class LocomotionEnv(gymnasium.Env):
         info = steps.infos.get(0, {})
         terminated = bool(row["discount"] == 0)
         truncated = bool(row["step_type"] == LAST) and not terminated
-        return _observation(steps), float(row["reward"]), terminated, truncated, info
+        return (
+            _observation(steps, self._batch.observation_keys),
+            float(row["reward"]),
+            terminated,
+            truncated,
+            info,
+        )
 
     def render(self) -> np.ndarray | None:  # type: ignore[override]
         return self._batch.render() if self.render_mode == "rgb_array" else None
@@ -71,5 +78,5 @@ class LocomotionEnv(gymnasium.Env):
         self._batch.close()
 
 
-def _observation(steps: Steps) -> _Observation:
-    return {key: steps.rows[f"observation[{key!r}]"][0] for key in ("privileged", "sensors")}
+def _observation(steps: Steps, keys: Iterable[str]) -> _Observation:
+    return {key: steps.rows[f"observation[{key!r}]"][0] for key in keys}

@@ -52,7 +52,7 @@ def export_with_inputs(policy, space, input_names, folder, formats):
     expected = {}
     for format in formats:
         path = str(folder / FILE_NAMES[format])
-        export_files.write(format, path, export.files(format, {}))
+        export_files.write(format, path, export.files(format, path, {}))
         expected[path] = policy.serve(batch).numpy()
     return expected
 
@@ -91,7 +91,7 @@ def test_an_export_needs_no_simulator_and_comes_with_a_sample(finished_run, buck
 def test_onnx_takes_the_activations_whose_ops_it_lacks(activation):
     policy = made_policy(agents.A2C, box(3), box(2, low=-9, high=9), activation=activation)
     inputs = np.float32(np.random.default_rng(0).normal(0, 9, (7, 3)))
-    session = onnxruntime.InferenceSession(Export(policy).files("onnx", {})[""])
+    session = onnxruntime.InferenceSession(Export(policy).files("onnx", "model.onnx", {})[""])
     np.testing.assert_allclose(
         session.run(None, {"observation": inputs})[0], policy.serve(inputs), 0, 1e-4
     )

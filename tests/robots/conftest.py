@@ -31,8 +31,11 @@ def simulated(tmp_path):
             file.write_text(text)
             settings.setdefault("step_assist", 0)
             events = dict.fromkeys(["friction", "mass", "delay", "start_angles", "push"])
+            events |= dict.fromkeys(["centre_of_mass", "motor_strength", "gains"])
             settings["events"] = events | settings.get("events", {})
-            task = Locomotion(str(file), randomization=Randomization(noise=0), **settings)
+            task = Locomotion(
+                str(file), randomization=Randomization(noise=0, sensor_bias=0), **settings
+            )
             batch = batches.enter_context(contextlib.closing(make_batch(Env(task), 1)))
             batch.reset([0])
             return batch

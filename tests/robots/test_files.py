@@ -147,9 +147,10 @@ def test_only_meshes_that_load_are_stored(tmp_path):
     [
         (DOG.replace("\n", "\r\n"), "utf-8-sig"),
         (DOG, "utf-16"),
+        (DOG.replace('"1.0"', '"0.0"') + "\0", "utf-8"),
         (DOG.replace("UTF-8", "GB2312").replace("<link", "<!-- 腿 --><link"), "gb2312"),
     ],
-    ids=["windows", "powershell", "gb2312"],
+    ids=["windows", "powershell", "sloppy", "gb2312"],
 )
 def test_a_file_as_people_save_it_gives_the_same_robot(survey, text, encoding):
     assert survey(text, encoding=encoding).json() == survey(DOG).json()
@@ -192,6 +193,7 @@ BAD_FILES = {
     "lost mesh": (dog(foot='<mesh filename="package://dog/toe.obj"/>'), "package://dog/toe.obj"),
     "lfs": (dog(trunk='<mesh filename="pointer.stl"/>'), "LFS"),
     "no foot": (re.sub(f"<collision>((?!<collision>).)*{BALL}.*</collision>", "", DOG), "FL_shin"),
+    "millimetres": (dog(trunk='<box size="400 200 100"/>'), "Lengths must be in metres"),
     "macro": (DOG.replace("-0.2", "${length}"), "length"),
 }
 

@@ -151,3 +151,17 @@ def test_legs_do_not_pass_through_each_other(simulated):
         )
         gaps.append(np.linalg.norm(left[:, None] - right, axis=-1).min())
     assert 0.015 < min(gaps) < 0.07
+
+
+def test_a_robot_whose_left_legs_are_on_the_right_faces_the_other_way(survey):
+    assert survey(under_a_root(DOG, 'rpy="0 0 3.14159"')).json()["forwards"] == "-x"
+
+
+def test_a_thigh_is_no_foot_and_a_user_s_terms_are_tried(survey, tmp_path):
+    survey(DOG).expect(0)
+    experiment = tmp_path / "robot.gin"
+    text = experiment.read_text()
+    experiment.write_text(text + "Locomotion.feet = ['*_thigh']\n")
+    call("robot", experiment).expect(2, "'FL_thigh', which is not at the end")
+    experiment.write_text(text + "Locomotion.events = {'pushes': None}\n")
+    call("robot", experiment).expect(2, "removes 'pushes'")

@@ -35,7 +35,16 @@ RED = (
     '<material name="red"><color rgba="1 0 0 1"/></material></visual>'
 )
 NO_RANDOMIZATION = Randomization(
-    friction=(1, 1), mass=(1, 1), push_speed=0, noise=0, delay=(0, 0), start_angles=0
+    friction=(1, 1),
+    mass=(1, 1),
+    push_speed=0,
+    noise=0,
+    delay=(0, 0),
+    start_angles=0,
+    centre_of_mass=0,
+    motor_strength=(1, 1),
+    gains=(1, 1),
+    sensor_bias=0,
 )
 
 

@@ -44,7 +44,7 @@ def export(
         "wrappers": f"[{', '.join(wrappers)}]",
         "specs": task_of(policy.spec),
     }
-    export_files.write(format, output, Export(policy).files(format, facts))
+    export_files.write(format, output, Export(policy).files(format, output, facts))
 
 
 def _check_needs_no_wrapper(wrappers: list[str]) -> None:

@@ -29,7 +29,7 @@ from ..evaluation import Evaluator, check_same_spaces
 from ..plan import Plan, configure
 from ..running.components import Components
 from ..sources.source import OpenDataset, Source
-from .origins import Origin
+from .origins import Origin, StoredTeacher
 
 if TYPE_CHECKING:
     from ...formats.datasets import Dataset
@@ -45,6 +45,7 @@ def build(
     check_for_stop: Callable[[], None] = lambda: None,
     origin: Origin | None = None,
     reads_dataset: bool = True,
+    teacher: StoredTeacher | None = None,
 ) -> Components:
     """`cleanup` closes the envs. The agent has the policy of `origin`, but not yet its weights."""
     seed = plan.experiment.seed or 0
@@ -58,7 +59,7 @@ def build(
     specs = env.task.describe()
     if symmetries := _symmetries(plan.env, env.task, origin):
         specs["symmetries"] = symmetries
-    agent = _make_agent(plan, config, env.task, specs, replicas, origin)
+    agent = _make_agent(plan, config, env.task, specs, replicas, origin, teacher)
     dataset = dataset_opener(plan, env.task) if reads_dataset else None
     source = collector.open(env, agent, dataset)
     _try_out(env, plan.env, source, symmetries_to_check=[] if origin else symmetries)
@@ -86,13 +87,15 @@ def _make_agent(
     specs: Description,
     replicas: Replicas,
     origin: Origin | None,
+    teacher: StoredTeacher | None,
 ) -> Agent:
     def choose_policy(configured: PolicySpec) -> PolicySpec:
         spec = origin.choose_policy(configured) if origin else configured
         spec = descriptions.with_deployment(spec, plan.env.name, specs, config.text())
         return _with_inner_wrappers(spec, task)
 
-    return plan.experiment.make_agent(specs, replicas, choose_policy)
+    load_teacher = teacher and functools.partial(teacher.policy, specs, plan.env.name)
+    return plan.experiment.make_agent(specs, replicas, choose_policy, load_teacher)
 
 
 def _with_inner_wrappers(spec: PolicySpec, task: Task) -> PolicySpec:
@@ -196,6 +199,7 @@ def check(request: Request, replica_count: int) -> None:
     with Config() as config, contextlib.ExitStack() as cleanup:
         configure(config, request, ancestor=ancestor)
         plan = Plan.from_gin()
-        robots.use_stored(plan.envs, ancestor)
+        teacher = StoredTeacher.of(plan, None, request)
+        robots.use_stored(plan.envs, ancestor or (teacher and teacher.run))
         by_name(plan.experiment.callbacks)
-        build(plan, config, replicas, cleanup, reads_dataset=False)
+        build(plan, config, replicas, cleanup, reads_dataset=False, teacher=teacher)

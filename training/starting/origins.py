@@ -4,15 +4,25 @@ import dataclasses
 import logging
 
 from ...agents import Agent, state
+from ...agents.agent import MAIN_POLICY
 from ...agents.policies import inheritance
+from ...agents.policies.policy import Policy
 from ...agents.policies.spec import PolicySpec
 from ...base.errors import ConfigError
+from ...base.specs import Description
 from ...base.state import under
 from ...config import gin_state
+from ...config.request import Request
+from ...runs import checkpoints
+from ...runs.folder import RunFolder
+from .. import descriptions
+from ..evaluation import check_same_spaces
+from ..plan import Plan
 from ..playing.loading import StoredAgent
 
 _log = logging.getLogger(__name__)
 _MODEL = "model/"
+_TEACHER = "teacher"  # The attribute of `Distill`.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +71,8 @@ class Origin:
             ("The critic", agent.critic_state(), has_same_critic),
             ("What the agent's build() makes", {"owned": agent.owned}, True),
         ]
+        if agent.needs_teacher:  # Its own part is the teacher that this run names.
+            optional_parts.pop()
         for words, part, means_the_same in optional_parts:
             own = state.arrays_of(part, arrays)
             if means_the_same and not state.misfits(part, own):
@@ -68,3 +80,32 @@ class Origin:
             elif state.named_variables(part):
                 _log.warning("%s starts afresh, as that run has none with these settings.", words)
         agent.after_warm_start()
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredTeacher:
+    """Where a student's teacher is.
+
+    Attributes:
+        run: The teacher's own run, or None if the student's checkpoint has the teacher.
+        name: Of the policy in that checkpoint.
+    """
+
+    run: RunFolder | None
+    stored: StoredAgent
+    name: str
+
+    @classmethod
+    def of(cls, plan: Plan, origin: Origin | None, request: Request) -> "StoredTeacher | None":
+        if not plan.experiment.teacher:
+            return None
+        if origin and origin.resumes and _TEACHER in origin.stored.description["policies"]:
+            return cls(None, origin.stored, _TEACHER)
+        run = RunFolder.existing(plan.experiment.teacher)
+        stored = StoredAgent.of(run, checkpoints.load(run.storage, "latest"), request.trust)
+        return cls(run, stored, MAIN_POLICY)
+
+    def policy(self, specs: Description, env_name: str) -> Policy:
+        policy = self.stored.policy(self.name)
+        check_same_spaces(descriptions.task_of(policy.spec), specs, env_name)
+        return policy

@@ -29,7 +29,7 @@ from ..running.checkpointing import PACING, REPLAY, SOURCE
 from ..running.trainer import SECONDS_TO_OPEN_OR_CLOSE, Parts, Trainer
 from ..sources import filling
 from . import assembly, resuming, starts
-from .origins import Origin
+from .origins import Origin, StoredTeacher
 from .resuming import Changes
 from .starts import New, Resume, Start, WarmStart
 
@@ -127,8 +127,12 @@ class Session:
         self, plan: Plan, config: Config, replicas: Replicas, cleanup: contextlib.ExitStack
     ) -> Parts:
         origin_folder = self._origin_of_weights()
-        robots.use_stored(plan.envs, origin_folder, insists=origin_folder is self.folder)
         self._origin = self._read_origin()
+        teacher = StoredTeacher.of(plan, self._origin, self.request)
+        if teacher and teacher.run:
+            robots.use_stored(plan.envs, teacher.run)
+        else:
+            robots.use_stored(plan.envs, origin_folder, insists=origin_folder is self.folder)
         reporter = Reporter(plan, self.console)
         listed = [*plan.experiment.callbacks, *self.request.callbacks]
         if plan.experiment.stop_at_score is not None:
@@ -139,7 +143,7 @@ class Session:
         cleanup.callback(self._close, envs)
         with self.stop.may_hang(SECONDS_TO_OPEN_OR_CLOSE):
             components = assembly.build(
-                plan, config, replicas, envs, self._check_for_stop, self._origin
+                plan, config, replicas, envs, self._check_for_stop, self._origin, teacher=teacher
             )
         return Parts(plan, components, replicas, reporter, named)
 

@@ -124,3 +124,13 @@ def _lowest_reach(skeleton: Skeleton, limb: Limb) -> float:
         heights.append(skeleton.from_body(limb.end, limb.tip)[2])
         angles[limb.joints] = random.uniform(lower, upper)
     return min(heights)
+
+
+def goes_on(skeleton: Skeleton, limb: Limb) -> bool:
+    """Whether more than a toe hangs from the limb's last part."""
+    skeleton.place(skeleton.rest)
+    tip = skeleton.from_body(limb.end, limb.tip)
+    below = np.isin(skeleton.model.jnt_bodyid, skeleton.bodies_from(limb.end))
+    below[limb.joints] = False
+    distances = np.linalg.norm(skeleton.data.xanchor[below] - tip, axis=1)
+    return bool((distances > _TWIG_LENGTH * limb.length).any())

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import mujoco
 import numpy as np
 
 from .legs import Leg
@@ -57,8 +58,11 @@ def find_mirror(
     masses = skeleton.model.body_subtreemass[skeleton.model.jnt_bodyid[joints]]
     partners_are_mutual = (joint_partners[joint_partners] == all_joints).all()
     masses_match = np.allclose(masses, masses[joint_partners], rtol=0.2, atol=0.002 * skeleton.mass)
+    wrapped = skeleton.model.wrap_objid[skeleton.model.wrap_type == mujoco.mjtWrap.mjWRAP_JOINT]
+    has_tendon = np.isin(joints, wrapped)
+    sides_match = masses_match and (has_tendon == has_tendon[joint_partners]).all()
     phase_shifts = set(((phases[foot_partners] - phases) % 1).round(6).tolist())
-    if not (partners_are_mutual and masses_match and phase_shifts in ({0.0}, {0.5})):
+    if not (partners_are_mutual and sides_match and phase_shifts in ({0.0}, {0.5})):
         return None
     signs = np.sign(cosines[all_joints, joint_partners]).astype(int)
     clock_sign = -1 if phase_shifts == {0.5} else 1

@@ -1,5 +1,7 @@
 """Which way a robot's file faces, and where its trunk is."""
 
+import re
+
 import numpy as np
 
 from ....base.errors import ConfigError
@@ -8,6 +10,7 @@ from .limbs import Limb
 from .skeleton import Skeleton
 
 _X, _Y, _Z = np.eye(3)
+_LEFT = re.compile(r"left|(^|[^a-z])(l|[fmrh]l|l[fmh])($|[^a-z])", re.IGNORECASE)
 DIRECTIONS = {"x": _X, "y": _Y, "z": _Z, "-x": -_X, "-y": -_Y, "-z": -_Z}
 
 
@@ -62,8 +65,12 @@ def _swaps_limbs(mounts: np.ndarray, axis: int, tolerance: float) -> bool:
 
 
 def faces_backwards(skeleton: Skeleton, legs: list[Leg]) -> bool:
-    """Whether the toes point backwards. Without soles, nothing tells."""
+    """Whether the legs that are named left are on the right, or else the toes point backwards."""
     skeleton.place(skeleton.rest)
+    sides = np.array([skeleton.anchor(leg.hip)[1] for leg in legs])
+    is_named_left = np.array([bool(_LEFT.search(skeleton.joints[leg.knee])) for leg in legs])
+    if 2 * is_named_left.sum() == len(legs):
+        return bool((sides[is_named_left] < sides.mean()).all())
     return all(
         leg.ankle is not None
         and leg.foot_position(skeleton)[0] < skeleton.anchor(leg.ankle)[0] - 0.01 * leg.length

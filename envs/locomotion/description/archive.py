@@ -7,6 +7,7 @@ of the maker's file.
 import contextlib
 import dataclasses
 import io
+import warnings
 import zipfile
 from collections.abc import Iterator
 
@@ -130,7 +131,8 @@ def delete_unused_meshes(spec: mujoco.MjSpec) -> None:
 def refusing_errors(name: str) -> Iterator[None]:
     """Turns what MuJoCo raises about a model into one line, which blames `name`."""
     try:
-        yield
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except (ValueError, mujoco.FatalError) as error:
         reason = " ".join(str(error).replace("Error: ", "").split()).rstrip(".")
         raise ConfigError(f"{name} does not load in MuJoCo: {reason}.") from None

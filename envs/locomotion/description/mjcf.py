@@ -12,6 +12,7 @@ from .meshes import MeshStore, UnusableMesh
 from .notes import Notes
 
 _MAX_JOINTS = 99
+_LARGEST_PART = 5.0  # The radius, in metres.
 _FIRST_HIDDEN_GROUP = 3
 _STANDING_KEYFRAMES = ("home", "stand", "standing", "default", "knees_bent")
 # A moving body must have some mass and inertia. These are too small to matter.
@@ -61,6 +62,9 @@ def finish(
         model = spec.compile()
         mjcf = spec.to_xml()
     _check_joints(model, name)
+    _check_units(model, name)
+    for tendon in spec.tendons:
+        notes.add("These tendons are simulated, but an export's URDF lacks them:", tendon.name)
     _note_massless_bodies(model, notes)
     facts.motors = [motor for motor in facts.motors if spec.joint(motor)]
     facts.notes = notes.sentences()
@@ -213,6 +217,17 @@ def _standing_keyframe(model: mujoco.MjModel) -> dict[str, float]:
 def _check_joints(model: mujoco.MjModel, name: str) -> None:
     if not 1 <= model.njnt <= _MAX_JOINTS:
         raise ConfigError(f"{name} has {model.njnt} joints that move, not 1 to {_MAX_JOINTS}.")
+
+
+def _check_units(model: mujoco.MjModel, name: str) -> None:
+    """CAD programs write millimetres, for the meshes or for everything."""
+    sizes = np.where(model.geom_contype != 0, model.geom_rbound, 0)
+    if sizes.max(initial=0) > _LARGEST_PART:
+        link = model.body(model.geom_bodyid[sizes.argmax()]).name
+        raise ConfigError(
+            f"In {name}, a shape of '{link}' is {2 * sizes.max():.0f} m across. Lengths must be in "
+            'metres, so a mesh in millimetres needs scale="0.001 0.001 0.001".'
+        )
 
 
 def _note_massless_bodies(model: mujoco.MjModel, notes: Notes) -> None:

@@ -16,6 +16,8 @@ _HARMLESS_FAULTS = {
     etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE,
     etree.ErrorTypes.ERR_HYPHEN_IN_COMMENT,
     etree.ErrorTypes.WAR_NS_URI,
+    etree.ErrorTypes.ERR_UNKNOWN_VERSION,
+    etree.ErrorTypes.ERR_DOCUMENT_END,
     etree.ErrorTypes.ERR_RESERVED_XML_NAME,
 }
 

@@ -14,6 +14,7 @@ from .urdf_numbers import number, numbers, text_of
 _DRIVEN_KINDS = ("revolute", "continuous", "prismatic")
 _KINDS = (*_DRIVEN_KINDS, "fixed", "floating", "spherical")
 _OVER_A_TURN = 7.0  # Radians. Files often round a full turn up.
+_MANY_TURNS = 20.0
 _NO_LIMIT = 1e5  # Files write such numbers for an effort or a speed that they do not know.
 
 
@@ -107,8 +108,10 @@ def _mend_limits(joint: Element, states_ranges: bool, facts: Facts, notes: Notes
     if lower > upper:
         lower, upper = upper, lower
         notes.add("Swapped the lower and the upper limit of", name)
-    widest = max(abs(lower), abs(upper))
-    if joint.get("type") == "revolute" and widest > _OVER_A_TURN:
+    widest = float(max(abs(lower), abs(upper)))
+    # A joint that turns more than once has limits such as 9.42, and not such as 45.
+    could_be_degrees = widest > _OVER_A_TURN and (widest.is_integer() or widest > _MANY_TURNS)
+    if joint.get("type") == "revolute" and could_be_degrees:
         if widest <= 360 and lower != -upper:
             raise ConfigError(
                 f"The limits of joint '{name}' are {lower:g} to {upper:g}, which look like "

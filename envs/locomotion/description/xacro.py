@@ -52,7 +52,7 @@ def expand(root: etree._Element, path: Path, name: str) -> bytes:
     if done.returncode != 0:
         lines = done.stderr.decode(errors="replace").splitlines() or ["xacro has crashed"]
         raise ConfigError(
-            f"The macros of {name} cannot be expanded: {lines[-1].rstrip('.')}. If they need "
-            "arguments or other ROS packages, expand them with ROS's xacro, and give its output."
+            f"The macros of {name} cannot be expanded: {lines[-1].rstrip('.')}. You can also "
+            "expand them with ROS's xacro, and give its output."
         )
     return done.stdout

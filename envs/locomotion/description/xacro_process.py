@@ -5,6 +5,7 @@ are loaded, this process may only compute and read files.
 """
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -48,7 +49,12 @@ def main() -> None:
     try:
         expanded = xacrodoc.XacroDoc.from_string(text, resolve_packages=False)
     except Exception as error:
-        sys.exit(" ".join(str(error).split()))
+        message = " ".join(str(error).split())
+        if lost := re.search(r"Package not found: (\S+)", message):
+            message = (
+                f"they need the package {lost[1]}. Put it beside this one, or take out its use"
+            )
+        sys.exit(message)
     sys.stdout.write(expanded.dom.toxml())
 
 

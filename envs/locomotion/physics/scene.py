@@ -9,6 +9,7 @@ from ..anatomy.skeleton import spec_in_frame
 from ..description.archive import TRUNK, refusing_errors
 from ..robot import GRAVITY, LeggedRobot
 from . import leg_guards
+from .paving import Paving
 
 FLOOR = "antics/floor"
 _GROUND_BIT = 1
@@ -22,7 +23,9 @@ def foot_site(foot: int) -> str:
     return f"antics/foot_{foot}"
 
 
-def build(robot: LeggedRobot, physics_seconds: float) -> mujoco.MjModel:
+def build(
+    robot: LeggedRobot, physics_seconds: float, paving: Paving | None = None
+) -> mujoco.MjModel:
     """The sensors count the contacts of each foot, then those of the trunk, and then all."""
     spec = robot_spec(robot, with_visuals=False)
     spec.compiler.fusestatic = True
@@ -33,7 +36,7 @@ def build(robot: LeggedRobot, physics_seconds: float) -> mujoco.MjModel:
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     spec.option.iterations = _SOLVER_ITERATIONS
 
-    add_floor(spec)
+    add_ground(spec, paving)
     leg_guards.add(spec, robot)
     _add_motors(spec, robot)
     _add_sensors(spec, robot)
@@ -90,18 +93,19 @@ def _tendons_of(model: mujoco.MjModel, joints: list[int]) -> set[int]:
     return set(owners[is_joint & np.isin(model.wrap_objid, joints)].tolist())
 
 
-def add_floor(spec: mujoco.MjSpec) -> mujoco.MjsGeom:
+def add_ground(spec: mujoco.MjSpec, paving: Paving | None, material: str = "") -> None:
     for geom in spec.geoms:
         geom.priority = 0
-    return spec.worldbody.add_geom(
-        mujoco.MjSpec().default,  # Not the maker's defaults.
-        name=FLOOR,
-        type=mujoco.mjtGeom.mjGEOM_PLANE,
-        size=(0, 0, 1),
-        contype=0,
-        conaffinity=_GROUND_BIT,
-        priority=1,  # So that its friction is the contact's.
-    )
+    # With the priority, the ground's friction is the contact's.
+    attributes = {"contype": 0, "conaffinity": _GROUND_BIT, "priority": 1, "material": material}
+    if paving:
+        paving.add_to(spec, **attributes)
+        # That search is built on where the tiles were at first.
+        spec.option.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
+        return
+    plain = mujoco.MjSpec()  # For defaults that are not the maker's.
+    plane = mujoco.mjtGeom.mjGEOM_PLANE
+    spec.worldbody.add_geom(plain.default, name=FLOOR, type=plane, size=(0, 0, 1), **attributes)
 
 
 def _add_motors(spec: mujoco.MjSpec, robot: LeggedRobot) -> None:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import mujoco
 import mujoco.batch
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from ..description.archive import TRUNK
 from ..robot import LeggedRobot
+from ..terrain.ground import Ground
 from . import scene
+from .paving import Paving, tiles_across
 
 _DROP = 0.01  # In leg lengths, so that a robot starts clear of the floor.
 _DERIVED = ("sensordata", "actuator_force", "site_xpos", "site_xmat")
@@ -36,14 +39,23 @@ class Worlds:
     """What one world does depends neither on the others, nor on the number of threads.
 
     Attributes:
-        frictions: Of each world's floor.
+        targets: The angles that the motors were last told to reach.
         mass_factors: On the mass of each robot's trunk.
         has_diverged: Whether the physics broke down in the last step.
     """
 
-    def __init__(self, robot: LeggedRobot, size: int, seconds: float, substeps: int, threads: int):
+    def __init__(
+        self,
+        robot: LeggedRobot,
+        size: int,
+        seconds: float,
+        substeps: int,
+        threads: int,
+        ground: Ground | None = None,
+    ):
         """`seconds` is the length of a control step."""
-        self.model = scene.build(robot, seconds / substeps)
+        self._paving = ground and Paving(ground, tiles_across(robot, ground.tile), robot.leg_length)
+        self.model = scene.build(robot, seconds / substeps, self._paving)
         model = self.model
         self._robot = robot
         self._substeps = substeps
@@ -66,7 +78,16 @@ class Worlds:
             model.joint(skeleton.joints[joint]).qposadr[0] for joint in self._one_axis_joints
         ]
 
-        self.frictions = self._batch.expand("geom_friction")[:, model.geom(scene.FLOOR).id, 0]
+        of_ground = slice(0, model.body_geomnum[0])  # The world's own shapes come first.
+        self._frictions = self._batch.expand("geom_friction")[:, of_ground, 0]
+        if self._paving:
+            self._tile_positions = self._batch.expand("geom_pos")[:, of_ground]
+            self._tile_quaternions = self._batch.expand("geom_quat")[:, of_ground]
+            self._paved_corners = np.zeros((size, 2), int)
+        self._centres_of_mass = self._batch.expand("body_ipos")
+        self._gains = self._batch.expand("actuator_gainprm")
+        self._biases = self._batch.expand("actuator_biasprm")
+        self._torque_ranges = self._batch.expand("actuator_forcerange")
         self._masses = self._batch.expand("body_mass")
         self._inertias = self._batch.expand("body_inertia")
         self.mass_factors = np.ones(size)
@@ -74,15 +95,19 @@ class Worlds:
         # For how much of a control step the last targets still hold, from 0 to 1.
         self._delays = np.zeros(size)
         self.has_diverged = np.zeros(size, bool)
-        self._targets = np.tile(robot.pose, (size, 1))
+        self.targets = np.tile(robot.pose, (size, 1))
 
     def reset(self, worlds: list[int]) -> None:
         """Stands the robots up as their file has them. Change them, and then call `settle`."""
         self._batch.reset(worlds, stage=mujoco.mjtStage.mjSTAGE_NONE)
-        self.frictions[worlds] = 1
+        self._frictions[worlds] = 1
+        self._centres_of_mass[worlds] = self.model.body_ipos
+        self._gains[worlds] = self.model.actuator_gainprm
+        self._biases[worlds] = self.model.actuator_biasprm
+        self._torque_ranges[worlds] = self.model.actuator_forcerange
         self._delays[worlds] = 0
         self.has_diverged[worlds] = False
-        self._targets[worlds] = self._robot.pose
+        self.targets[worlds] = self._robot.pose
         for world in worlds:
             self.set_mass_factor(world, 1)
             self.positions[world, 2] = self._robot.standing_height + _DROP * self._robot.leg_length
@@ -103,13 +128,48 @@ class Worlds:
         self._inertias[world, self._trunk] = factor * self.model.body_inertia[self._trunk]
         self._has_new_mass[world] = True
 
+    def move_centre_of_mass(self, world: int, offset: np.ndarray) -> None:
+        self._centres_of_mass[world, self._trunk] += offset
+        self._has_new_mass[world] = True
+
+    def scale_motors(
+        self, world: int, stiffness: ArrayLike, damping: ArrayLike, effort: ArrayLike
+    ) -> None:
+        # MuJoCo's torque is a gain times the target, plus biases times the angle and the speed.
+        self._gains[world, :, 0] *= stiffness
+        self._biases[world, :, 1] *= stiffness
+        self._biases[world, :, 2] *= damping
+        self._torque_ranges[world] *= np.reshape(effort, (-1, 1))
+
+    @property
+    def frictions(self) -> np.ndarray:
+        return self._frictions[:, 0].copy()
+
+    def set_friction(self, world: int, friction: float) -> None:
+        self._frictions[world] = friction
+
     def set_delay(self, world: int, seconds: float) -> None:
         self._delays[world] = min(max(seconds / self._seconds, 0), 1)
 
     def settle(self, worlds: list[int]) -> None:
         """Brings all that follows from the masses and the angles up to date."""
         self._update_masses()
+        self._pave(anew=worlds)
         self._batch.forward(worlds)
+
+    def _pave(self, anew: list[int]) -> None:
+        """Moves the tiles of these worlds, and of those whose robot has come to another tile."""
+        if not self._paving:
+            return
+        corners = self._paving.corners(self.positions[:, :2])
+        has_moved = (corners != self._paved_corners).any(axis=1)
+        has_moved[anew] = True
+        worlds = np.flatnonzero(has_moved)
+        self._paved_corners = corners
+        if len(worlds):
+            positions, quaternions = self._paving.poses(corners[worlds], worlds)
+            self._tile_positions[worlds] = positions
+            self._tile_quaternions[worlds] = quaternions
 
     def _update_masses(self) -> None:
         if self._has_new_mass.any():
@@ -119,15 +179,16 @@ class Worlds:
     def step(self, targets: np.ndarray, is_running: np.ndarray) -> None:
         """Takes one control step. A target moves no faster than its joint may."""
         self._update_masses()
+        self._pave(anew=[])
         most_change = self._robot.motors.speed * self._seconds
-        changes = np.clip(targets - self._targets, -most_change, most_change)[is_running]
+        changes = np.clip(targets - self.targets, -most_change, most_change)[is_running]
         # A substep in which the delay ends gets a mix of the last targets and the new ones.
         ends_of_substeps = np.arange(1, self._substeps + 1)
         new_shares = np.clip(
             ends_of_substeps - self._substeps * self._delays[is_running, None], 0, 1
         )
-        controls = self._targets[is_running, None] + new_shares[..., None] * changes[:, None]
-        self._targets[is_running] += changes
+        controls = self.targets[is_running, None] + new_shares[..., None] * changes[:, None]
+        self.targets[is_running] += changes
 
         expected_times = self._times + self._seconds
         self._batch.rollout(self._substeps, controls, record=(), ids=is_running)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from ..robot import LeggedRobot
 from ..settings import Locomotion
-from .guessing import BIPED_REWARDS
+from .guessing import BIPED_REWARDS, guess_terrain
 
 
-def as_gin(settings: Locomotion, robot: LeggedRobot) -> str:
+def as_gin(settings: Locomotion, robot: LeggedRobot, on_terrain: bool) -> str:
     symmetry = "Its left side mirrors its right" if robot.mirror else "It has no mirror symmetry"
     size = f"{robot.skeleton.mass:.3g} kg on legs of {robot.leg_length:.2f} m"
     commands = settings.commands
@@ -49,16 +49,48 @@ Commands.standing = {commands.standing}  # The share of commands that are to sta
 # {symmetry}, going by its geometry in this pose.
 Env.symmetry = {bool(robot.mirror)}
 """
-    return text + _for_a_biped() if robot.build.is_biped else text
+    if robot.build.is_biped:
+        text += _for_a_biped()
+    if on_terrain:
+        text += _for_terrain(settings, robot)
+    return text
 
 
 def _for_a_biped() -> str:
     rewards = "".join(f"Rewards.{name} = {weight}\n" for name, weight in BIPED_REWARDS.items())
     return f"""
 # A biped takes longer to learn, and is also paid for flat feet that do not cross.
-Experiment.steps = 8_000_000
-Evaluation.every = 2_000_000
+Experiment.steps = 10_000_000
+Evaluation.every = 2_500_000
+PPO.discount = 0.985  # It topples slowly.
 {rewards}"""
+
+
+def _for_terrain(settings: Locomotion, robot: LeggedRobot) -> str:
+    terrain = guess_terrain(robot)
+    steps = 24_000_000 if robot.build.is_biped else 10_000_000
+    return f"""
+# The ground. Each range goes from the lowest level to the highest.
+Terrain.kinds = {list(terrain.kinds)!r}
+Terrain.stair_height = {terrain.stair_height}  # m
+Terrain.box_height = {terrain.box_height}  # m
+Terrain.roughness = {terrain.roughness}  # m
+Terrain.slope = {terrain.slope}
+Terrain.tile = {terrain.tile}  # m. This is also the tread of a stair.
+
+# The policy sees the ground's heights. `distill` then teaches one that does without them.
+PPO.policy_inputs = ['sensors', 'scan']
+Experiment.steps = {steps:_}
+Evaluation.every = {steps // 5:_}
+Evaluation.episodes = 50
+
+# It lifts its feet higher, and may pitch and rise as the ground does.
+Locomotion.step_height = {1.4 * settings.step_height:.2g}
+Locomotion.step_assist = {1.3 * settings.step_assist:.2g}
+Rewards.tilt = {-4 if robot.build.is_biped else -1}
+Rewards.bouncing = -0.3
+Rewards.collisions = -0.3
+"""
 
 
 def _one_to_a_line(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from ..anatomy import orientation
 from ..anatomy.stance import Build
 from ..robot import LeggedRobot
 from ..settings import Commands, Locomotion, Rewards
+from ..terrain.settings import Terrain
 from . import standing
 
 _A1_LEG_LENGTH = 0.4  # In metres. The default settings are for this robot.
@@ -17,12 +19,11 @@ _MOST_STIFFENINGS = 5
 
 # What a biped needs besides: it can topple, its feet can cross, and it has soles to keep flat.
 BIPED_REWARDS = {
-    "yaw_rate": 1.0,
     "contact": 1.0,
     "bouncing": -0.5,
     "height": -10.0,
     "foot_tilt": -1.0,
-    "splay": -1.0,
+    "splay": -0.7,
     "joint_limits": -2.0,
     "torque": -0.5,
     "action_change": -0.05,
@@ -53,6 +54,26 @@ def guess_settings(urdf: str) -> Locomotion:
         if standing.trial(stiffer).stands:
             return stiffer
     return settings.changed(**_gains(robot, factor=1))
+
+
+def guess_terrain(robot: LeggedRobot) -> Terrain:
+    """Scales the A1's ground by the legs. A biped gets lower steps, and treads for its soles."""
+    defaults = Terrain()
+    length_scale = robot.leg_length / _A1_LEG_LENGTH
+    # Past this size, the stairs that people build are the ones that matter.
+    height_scale = min(length_scale, 1.4) * (0.5 if robot.build.is_biped else 1)
+
+    def scaled(ends: Sequence[float]) -> tuple[float, ...]:
+        return tuple(_two_digits(height_scale * end) for end in ends)
+
+    return Terrain(
+        kinds=["flat", "rough", "slopes", "stairs", "stairs", "boxes"],
+        stair_height=scaled(defaults.stair_height),
+        box_height=scaled(defaults.box_height),
+        roughness=scaled(defaults.roughness),
+        slope=(0.03, 0.2) if robot.build.is_biped else defaults.slope,
+        tile=_two_digits(defaults.tile * min(length_scale, math.sqrt(length_scale))),
+    )
 
 
 def _torque_scale(robot: LeggedRobot) -> float:

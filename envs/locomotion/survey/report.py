@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..anatomy import orientation
+from ..batch import LocomotionBatch
 from ..robot import LeggedRobot
 from ..settings import Locomotion
 from . import standing
@@ -54,6 +55,8 @@ def report_on(settings: Locomotion, robot: LeggedRobot, *, is_guess: bool) -> Re
     trial = standing.trial(settings)
     forwards, _, up = map(orientation.name_of, robot.skeleton.frame.axes)
     guesses = _guesses(settings, robot) if is_guess else []
+    if not is_guess:
+        _try_terms(settings)
     return Report(
         joints=robot.joints,
         held_joints=list(robot.held_angles),
@@ -75,6 +78,13 @@ def report_on(settings: Locomotion, robot: LeggedRobot, *, is_guess: bool) -> Re
         stands=trial.stands,
         notes=[*facts.notes, *_joints_that_do_not_act(robot), *guesses, trial.sentence],
     )
+
+
+def _try_terms(settings: Locomotion) -> None:
+    """Raises what the user's own terms would raise in the first steps of training."""
+    batch = LocomotionBatch(settings, size=2, max_episode_steps=None)
+    batch.reset([0, 1])
+    batch.step(np.zeros((2, len(batch.robot.joints))))
 
 
 def _joints_that_do_not_act(robot: LeggedRobot) -> list[str]:
@@ -105,6 +115,11 @@ def _guesses(settings: Locomotion, robot: LeggedRobot) -> list[str]:
         f"Guessed a gait of {settings.gait_seconds:g} s, for speeds up to "
         f"{max(settings.commands.forwards):g} m/s.",
     ]
+    if max(settings.commands.forwards) < min(1, robot.leg_length * 3):
+        lines.append(
+            f"The file limits the joints to {_span(motors.speed)} rad/s, which allows no more. If "
+            "they are faster, set Locomotion.speed and the ranges of Commands."
+        )
     if isinstance(settings.effort, dict):
         effort = _span(list(settings.effort.values()))
         joints = ", ".join(settings.effort)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ....base.errors import ConfigError
 from ..physics.worlds import Worlds
@@ -11,7 +12,7 @@ from ..robot import LeggedRobot
 from ..settings import Randomization
 from .state import combined
 
-_LEAST_MASS_FACTOR = 0.1
+_LEAST_FACTOR = 0.1
 
 
 class Subject:
@@ -34,6 +35,7 @@ class Subject:
         self.random = random
         self.difficulty = difficulty
         self.joints = robot.joints
+        self.leg_length = robot.leg_length
         self._robot = robot
         self._worlds = worlds
         self._env = env
@@ -44,15 +46,31 @@ class Subject:
         width = self.difficulty * (highest - lowest)
         return (lowest + highest) / 2 + width * self.random.uniform(-0.5, 0.5)
 
+    def draw_by_joint(self, ends: Sequence[float]) -> np.ndarray:
+        lowest, highest = ends
+        width = self.difficulty * (highest - lowest)
+        return (lowest + highest) / 2 + width * self.random.uniform(-0.5, 0.5, len(self.joints))
+
     def push(self, velocity: Sequence[float] | np.ndarray) -> None:
         """Adds to the trunk's velocity along the world's x and y, and z if there is a third."""
         self._worlds.add_velocity(self._env, np.asarray(velocity)[:3])
 
     def set_friction(self, friction: float) -> None:
-        self._worlds.frictions[self._env] = max(friction, 0)
+        self._worlds.set_friction(self._env, max(friction, 0))
 
     def set_mass_factor(self, factor: float) -> None:
-        self._worlds.set_mass_factor(self._env, max(factor, _LEAST_MASS_FACTOR))
+        self._worlds.set_mass_factor(self._env, max(factor, _LEAST_FACTOR))
+
+    def move_centre_of_mass(self, offset: np.ndarray) -> None:
+        """Moves the trunk's forwards, to the left and up, in metres."""
+        self._worlds.move_centre_of_mass(self._env, offset)
+
+    def scale_motors(
+        self, stiffness: ArrayLike = 1, damping: ArrayLike = 1, effort: ArrayLike = 1
+    ) -> None:
+        """Each factor is one number, or one for each joint. It holds until the episode ends."""
+        factors = (np.maximum(each, _LEAST_FACTOR) for each in (stiffness, damping, effort))
+        self._worlds.scale_motors(self._env, *factors)
 
     def set_delay(self, seconds: float) -> None:
         """From an observation to its action. It can be one control step at most."""
@@ -80,9 +98,23 @@ def all_events(ranges: Randomization, own: Mapping[str, Callable | None]) -> lis
     def push(robot: Subject) -> None:
         robot.push(robot.random.uniform(-1, 1, 2) * ranges.push_speed * robot.difficulty)
 
+    def centre_of_mass(robot: Subject) -> None:
+        most = ranges.centre_of_mass * robot.leg_length * robot.difficulty
+        robot.move_centre_of_mass(robot.random.uniform(-most, most, 3))
+
+    def motor_strength(robot: Subject) -> None:
+        factors = robot.draw_by_joint(ranges.motor_strength)
+        robot.scale_motors(factors, factors, factors)
+
+    def gains(robot: Subject) -> None:
+        robot.scale_motors(robot.draw_by_joint(ranges.gains), robot.draw_by_joint(ranges.gains))
+
     stock = {
         "friction": Event(lambda robot: robot.set_friction(robot.draw(ranges.friction))),
         "mass": Event(lambda robot: robot.set_mass_factor(robot.draw(ranges.mass))),
+        "centre_of_mass": Event(centre_of_mass),
+        "motor_strength": Event(motor_strength),
+        "gains": Event(gains),
         "delay": Event(lambda robot: robot.set_delay(robot.draw(ranges.delay))),
         "start_angles": Event(start_angles),
         "push": Event(push, ranges.push_seconds),

@@ -20,13 +20,15 @@ class State:
     angular_velocity: np.ndarray
     gravity: np.ndarray  # Its direction, which is (0, 0, -1) when the trunk is level.
     position: np.ndarray  # Of the trunk, in the world.
+    height: np.ndarray  # Of the trunk, above the ground under its feet.
+    scan: np.ndarray  # The ground's heights around it, from where its feet would stand.
     angles: np.ndarray  # Of the joints, from the standing pose.
     beyond_limits: np.ndarray  # How far each joint is into the outer 5% of its range.
     speeds: np.ndarray
     torques: np.ndarray
     action: np.ndarray  # The one that led to this state.
     last_action: np.ndarray  # The one before that.
-    foot_heights: np.ndarray
+    foot_heights: np.ndarray  # Above the ground under each.
     foot_speeds: np.ndarray  # Along the floor.
     foot_tilts: np.ndarray  # The sine of each sole's tilt, or 0 for a foot without a sole.
     foot_contacts: np.ndarray
@@ -42,10 +44,6 @@ class State:
     leg_length: float
     weight: float  # In newtons.
     is_sideways: np.ndarray  # Whether each joint turns a leg out of the plane of its knee.
-
-    @property
-    def height(self) -> np.ndarray:
-        return self.position[:, 2]
 
 
 Term = Callable[[State], np.ndarray]
