@@ -5,7 +5,10 @@ load(":package.bzl", "as_package")
 package(default_visibility = ["//visibility:public"])
 
 SOURCE = glob(
-    ["**/*.py"],
+    [
+        "**/*.html",
+        "**/*.py",
+    ],
     exclude = [
         ".*/**",
         "bazel-*/**",

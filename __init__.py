@@ -1,6 +1,17 @@
 """Antics: reinforcement learning for TensorFlow 2 and Keras 3, in the TF-Agents style."""
 
-from .api import compare, evaluate, export, import_sb3, load_policy, record, sweep, train, tune
+from .api import (
+    compare,
+    evaluate,
+    export,
+    import_sb3,
+    load_policy,
+    play,
+    record,
+    sweep,
+    train,
+    tune,
+)
 from .base.errors import AnticsError, ConfigError, Interrupted
 from .training.callbacks import Callback
 
@@ -14,6 +25,7 @@ __all__ = [
     "export",
     "import_sb3",
     "load_policy",
+    "play",
     "record",
     "sweep",
     "train",

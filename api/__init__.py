@@ -2,7 +2,7 @@
 
 from .formats import export, import_sb3, record
 from .many import compare, sweep, tune
-from .single import evaluate, load_policy, train
+from .single import evaluate, load_policy, play, train
 
 __all__ = [
     "compare",
@@ -10,6 +10,7 @@ __all__ = [
     "export",
     "import_sb3",
     "load_policy",
+    "play",
     "record",
     "sweep",
     "train",

@@ -185,6 +185,34 @@ def evaluate(
         return scoring.evaluate(playing, film)
 
 
+def play(
+    root_dir: PathLike,
+    *,
+    episodes: int = 10,
+    checkpoint: str | int = "latest",
+    env: str | Callable[..., object] | None = None,
+    gin_params: GinParams = (),
+    seed: int = 0,
+    port: int = 0,
+    trust: bool = False,
+) -> None:
+    """Shows a run's policy live. The arguments are those of `evaluate`.
+
+    A robot is driven from a page on loopback, at `port` or at any that is free, until the process
+    is interrupted. Any other env plays its `episodes` in its own window.
+    """
+    from ..config import importing
+    from ..runs.folder import RunFolder
+
+    with importing.working_folder_importable():
+        run = RunFolder.existing(root_dir)
+        load_tf_agents()
+        from ..training.playing import live, scoring
+
+        playing = scoring.Playing(run, checkpoint, episodes, env, as_lines(gin_params), seed, trust)
+        live.play(playing, port, announce=lambda line: print(line, flush=True))
+
+
 def load_policy(
     root_dir: PathLike, *, checkpoint: str | int = "latest", trust: bool = False, name: str = "main"
 ) -> "Policy":

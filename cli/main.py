@@ -23,9 +23,10 @@ COMMANDS = {
     "tune": "Search for good settings.",
     "settings": "Show what can be set, with defaults and meanings.",
     "eval": "Score a trained policy, or film it.",
+    "play": "Show a trained policy live, and drive a robot.",
     "record": "Write episodes of a trained policy as a Minari dataset.",
     "compare": "Compare runs, over seeds.",
-    "export": "Write a policy as a SavedModel, LiteRT or ONNX file.",
+    "export": "Write a policy as a SavedModel, LiteRT, ONNX or C.",
     "import_sb3": "Turn a Stable-Baselines3 model into a run.",
     "job": "Print a Kubernetes manifest.",
 }

@@ -9,19 +9,19 @@ from ...base.errors import ConfigError
 from ..batch import LAST, EnvBatch, EpisodeStart, OpenEpisode, Steps, Task
 from . import deployment
 from .gait import Gait
+from .measuring import StateReader
 from .observing import Observer
 from .overlay import with_command
 from .physics.camera import Camera
-from .physics.worlds import Measurement, Worlds
+from .physics.worlds import Worlds
 from .robot import LeggedRobot
 from .settings import Locomotion
 from .tally import Tally
 from .terms import events, rewards, terminations
 from .terms.state import State, combined, evaluate
-from .terrain.ground import Ground, scan_points
+from .terrain.ground import Ground
 
 _LATEST_FIRST_EVENT = 3.0  # In seconds.
-_SOFT_LIMIT = 0.05  # The share of a joint's range, at each end, that it should keep out of.
 
 
 class LocomotionBatch(EnvBatch):
@@ -56,16 +56,12 @@ class LocomotionBatch(EnvBatch):
         robot = LeggedRobot(settings)
         self.robot = robot
         self.ground = Ground(settings.terrain, size) if settings.terrain.kinds else None
-        self._scan_points = scan_points(robot.leg_length)
         self.worlds = Worlds(
             robot, size, self._step_seconds, settings.substeps, threads, self.ground
         )
         self._camera: Camera | None = None
         self._gait = Gait(settings, size)
-        self._has_soles = np.array([leg.ankle is not None for leg in robot.legs])
-        ranges = robot.upper_limits - robot.lower_limits
-        margins = np.where(np.isfinite(ranges), _SOFT_LIMIT * ranges, 0)
-        self._soft_limits = robot.lower_limits + margins, robot.upper_limits - margins
+        self._reader = StateReader(settings, robot, self.worlds, self.ground, self._gait)
 
         self._terminations = combined("terminations", terminations.STOCK, settings.terminations)
         all_events = events.all_events(settings.randomization, settings.events)
@@ -82,15 +78,11 @@ class LocomotionBatch(EnvBatch):
         self._needs_reset = np.ones(size, bool)
         self._episode_steps = np.zeros(size, int)
         self._next_event_steps = np.zeros((size, len(self._repeating_events)), int)
-        # What is kept from the last step.
-        self._actions = np.zeros((size, len(robot.pose)))
-        self._foot_positions = np.zeros((size, len(robot.legs), 3))
-        self._trunk_to_world = np.zeros((size, 3, 3))
         self._has_fallen = np.zeros(size, bool)
         self._tally = Tally(size, list(weights))
 
         # The sizes of a user's observations are known only once they have seen a state.
-        self.state = self._simulate(self._actions)
+        self.state = self._simulate(np.zeros((size, len(robot.joints))))
         self._observer = Observer(settings, robot, self.state)
         self.observation_keys = list(self._observer.space)
         self.task = Task(
@@ -103,9 +95,15 @@ class LocomotionBatch(EnvBatch):
         )
 
     def set_attribute(self, name: str, value: object) -> None:
-        if name != "difficulty" or not isinstance(value, int | float) or value < 0:
+        """Beside "difficulty", a driver can set a lasting "command", and give a "push"."""
+        if name == "command" and np.shape(value) == (3,):  # type: ignore[arg-type]
+            self._gait.hold_command(np.asarray(value), self._episode_steps)
+        elif name == "push" and np.shape(value) == (2,):  # type: ignore[arg-type]
+            self.worlds.velocities[:, :2] += np.asarray(value)
+        elif name == "difficulty" and isinstance(value, int | float) and value >= 0:
+            self.difficulty = value
+        else:
             raise ConfigError("Only Locomotion's 'difficulty' can be set, to a number from 0 up.")
-        self.difficulty = value
 
     def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
         return self.reset_with([np.random.default_rng(seed) for seed in seeds])
@@ -114,7 +112,7 @@ class LocomotionBatch(EnvBatch):
         """Starts a new episode in every env, which from now on draws from its generator here."""
         self._generators = generators
         self._episode_steps[:] = 0  # So that the episodes under way do not move the levels.
-        return self.step(np.zeros_like(self._actions), restart=range(self.size))
+        return self.step(np.zeros_like(self.state.action), restart=range(self.size))
 
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         """Plays the episodes again, lined up so that all take their last action in the same step.
@@ -125,7 +123,7 @@ class LocomotionBatch(EnvBatch):
         longest = max(episodes, key=lambda episode: len(episode.actions))
         length = len(longest.actions)
         for step in range(length + 1):  # Step 0 is the longest episode's reset.
-            actions = np.zeros(self._actions.shape, np.float32)
+            actions = np.zeros(self.state.action.shape, np.float32)
             waiting = []
             for env, episode in enumerate(episodes):
                 own_step = step - (length - len(episode.actions))
@@ -189,9 +187,7 @@ class LocomotionBatch(EnvBatch):
 
     def render(self) -> np.ndarray:
         self._camera = self._camera or Camera(self.robot, self.ground)
-        forwards_x, forwards_y, _ = self._trunk_to_world[0, :, 0]
-        heading_degrees = np.degrees(np.arctan2(forwards_y, forwards_x))
-        picture = self._camera.photograph(self.worlds.positions[0], heading_degrees)
+        picture = self._camera.photograph(self.worlds.positions[0])
         forwards, sideways, _ = self.state.velocity[0]
         _, _, yaw_rate = self.state.angular_velocity[0]
         actual = np.array([forwards, sideways, yaw_rate])
@@ -279,19 +275,18 @@ class LocomotionBatch(EnvBatch):
     def _simulate(self, actions: np.ndarray) -> State:
         """Resets the worlds that need it, and takes one control step in the others."""
         is_running = ~self._needs_reset
-        last_actions = self._actions
-        self._actions = np.where(is_running[:, None], actions, 0.0)
+        actions = np.where(is_running[:, None], actions, 0.0)
         self._episode_steps += 1
         if is_running.any():
             self._repeat_events(is_running)
-            self.worlds.step(self._joint_targets(), is_running)
+            self.worlds.step(self._joint_targets(actions), is_running)
         if starting := _envs_where(self._needs_reset):
             self.worlds.reset(starting)
             for env in starting:
                 self._start_episode(env)
             self._lift_onto_ground(np.array(starting))
             self.worlds.settle(starting)
-        return self._next_state(last_actions)
+        return self._reader.read(self._episode_steps, actions)
 
     def _lift_onto_ground(self, envs: np.ndarray) -> None:
         """Raises new robots to the highest ground that a foot could be over."""
@@ -303,76 +298,13 @@ class LocomotionBatch(EnvBatch):
         points = np.broadcast_to(circle, (len(envs), *circle.shape))
         self.worlds.positions[envs, 2] += self.ground.heights(points, envs).max(axis=1).clip(min=0)
 
-    def _ground_heights(self, measured: Measurement) -> tuple[np.ndarray, np.ndarray]:
-        """Returns those under the feet, and those at the points of the scan."""
-        feet = measured.foot_positions[..., :2]
-        if not self.ground:
-            return np.zeros(feet.shape[:2]), np.zeros((self.size, len(self._scan_points)))
-        # The scan turns with the robot's heading, and stays level.
-        heading = np.arctan2(measured.trunk_to_world[:, 1, 0], measured.trunk_to_world[:, 0, 0])
-        cosine, sine = np.cos(heading), np.sin(heading)
-        turns = np.stack([cosine, sine, -sine, cosine], axis=1).reshape(-1, 2, 2)
-        points = measured.position[:, None, :2] + self._scan_points @ turns
-        heights = self.ground.heights(np.concatenate([feet, points], axis=1))
-        return heights[:, : feet.shape[1]], heights[:, feet.shape[1] :]
-
-    def _joint_targets(self) -> np.ndarray:
+    def _joint_targets(self, actions: np.ndarray) -> np.ndarray:
         """Returns the standing pose, plus the gait's lift of each foot, plus the action."""
         robot = self.robot
         # As of the observation that the action answers.
         lifts = self._gait.lifts(self._episode_steps - 1, robot.joint_phases)
-        return robot.pose + lifts * robot.step_angles + self._settings.action_scale * self._actions
-
-    def _next_state(self, last_actions: np.ndarray) -> State:
-        """Returns the state after a step, and keeps the positions of its feet."""
-        robot = self.robot
-        measured = self.worlds.measure()
-        self._trunk_to_world = measured.trunk_to_world
-
-        feet = measured.foot_positions
-        is_running = ~self._needs_reset
-        foot_travel = (feet - self._foot_positions) * is_running[:, None, None]
-        self._foot_positions = feet
-        lifts = self._gait.lifts(self._episode_steps, robot.foot_phases)
-        under_feet, around = self._ground_heights(measured)
-        trunk_heights = measured.position[:, 2]
-
-        return State(
-            command=self._gait.commands,
-            velocity=_in_trunk_frame(measured.velocity, measured.trunk_to_world),
-            angular_velocity=measured.angular_velocity,
-            gravity=-measured.trunk_to_world[:, 2],
-            position=measured.position,
-            height=trunk_heights - under_feet.mean(axis=1),
-            scan=around - (trunk_heights[:, None] - robot.standing_height),
-            angles=measured.angles - robot.pose,
-            beyond_limits=np.abs(measured.angles - np.clip(measured.angles, *self._soft_limits)),
-            speeds=measured.speeds,
-            torques=measured.torques * is_running[:, None],
-            action=self._actions,
-            last_action=last_actions * is_running[:, None],
-            foot_heights=feet[..., 2] - robot.foot_radii - under_feet,
-            foot_speeds=np.hypot(foot_travel[..., 0], foot_travel[..., 1]) / self._step_seconds,
-            foot_tilts=self._has_soles * np.sqrt(np.abs(1 - np.square(measured.sole_cosines))),
-            foot_contacts=measured.foot_contacts,
-            other_contacts=measured.other_contacts,
-            trunk_contact=measured.trunk_contact,
-            clock=self._gait.clock(self._episode_steps),
-            wanted_foot_heights=self._settings.step_height * lifts,
-            friction=self.worlds.frictions,
-            mass_factor=self.worlds.mass_factors.copy(),
-            seconds=self._episode_steps * self._step_seconds,
-            standing_height=robot.standing_height,
-            leg_length=robot.leg_length,
-            weight=robot.weight,
-            is_sideways=robot.is_sideways,
-        )
+        return robot.pose + lifts * robot.step_angles + self._settings.action_scale * actions
 
 
 def _envs_where(condition: np.ndarray) -> list[int]:
     return condition.nonzero()[0].tolist()
-
-
-def _in_trunk_frame(world_vectors: np.ndarray, trunk_to_world: np.ndarray) -> np.ndarray:
-    """A row vector times a rotation's matrix undoes that rotation."""
-    return (world_vectors[:, None] @ trunk_to_world)[:, 0]

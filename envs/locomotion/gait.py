@@ -21,8 +21,15 @@ class Gait:
         self._lowest, self._highest = np.transpose(
             [ranges.forwards, ranges.sideways, ranges.yaw_rate]
         )
+        self._held_command = np.zeros(0)
         self._next_command_step = np.zeros(size, int)
         self._stop_stepping_step = np.zeros(size, int)  # Once the command is to stand.
+
+    def hold_command(self, command: np.ndarray, now: np.ndarray) -> None:
+        """Gives all envs this command from their next step on, and in place of any random one."""
+        if not np.array_equal(command, self._held_command):
+            self._held_command = command
+            self._next_command_step[:] = now + 1
 
     def needs_command(self, now: np.ndarray) -> np.ndarray:
         return now == self._next_command_step
@@ -38,7 +45,9 @@ class Gait:
         else:
             self._stop_stepping_step[env] = 0
 
-        if random.random() < settings.commands.standing:
+        if self._held_command.size:
+            self.commands[env] = self._held_command
+        elif random.random() < settings.commands.standing:
             self.commands[env] = 0
         else:
             self.commands[env] = random.uniform(self._lowest, self._highest) * difficulty

@@ -8,6 +8,7 @@ import numpy as np
 
 from ....base.errors import ConfigError
 from ..anatomy.skeleton import own_outline
+from ..description.archive import TRUNK
 from ..robot import LeggedRobot
 from ..terrain.ground import Ground
 from . import scene
@@ -41,14 +42,16 @@ class Camera:
         self._camera.distance = max(2 * height, 1.7 * length) * (1.5 if ground else 1)
         self._camera.elevation = -35 if ground else -15  # Or stairs would hide it.
 
-    def photograph(self, positions: np.ndarray, heading_degrees: float) -> np.ndarray:
+    def photograph(self, positions: np.ndarray) -> np.ndarray:
         """`positions` is one world's `qpos`."""
         self._data.qpos = positions
         self._follow(positions[:2])
         mujoco.mj_kinematics(self._model, self._data)
         mujoco.mj_comPos(self._model, self._data)
         mujoco.mj_camlight(self._model, self._data)
-        self._camera.azimuth = heading_degrees + 115  # From the right, and a little from the front.
+        forwards_x, forwards_y, _ = self._data.body(TRUNK).xmat[::3]
+        heading = np.degrees(np.arctan2(forwards_y, forwards_x))
+        self._camera.azimuth = heading + 115  # From the right, and a little from the front.
 
         self._context.make_current()
         everything = mujoco.mjtCatBit.mjCAT_ALL

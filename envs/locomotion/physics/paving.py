@@ -20,7 +20,9 @@ _LEAST_DEPTH = 0.2  # In leg lengths, so that no foot goes through a tile in one
 
 def tiles_across(robot: LeggedRobot, tile: float) -> int:
     """Returns the side of a square of tiles that holds the robot, wherever on a tile it is."""
-    reach = max(robot.footprint_radius + _STRIDE * robot.leg_length, _LEAST_REACH * robot.leg_length)
+    reach = max(
+        robot.footprint_radius + _STRIDE * robot.leg_length, _LEAST_REACH * robot.leg_length
+    )
     across = math.ceil(2 * reach / tile) + 1
     if across > _MOST_TILES_ACROSS:
         raise ConfigError(f"Terrain.tile = {tile:g} is too small for this robot. Raise it.")
