@@ -96,9 +96,9 @@ class LocomotionBatch(EnvBatch):
 
     def set_attribute(self, name: str, value: object) -> None:
         """Beside "difficulty", a driver can set a lasting "command", and give a "push"."""
-        if name == "command" and np.shape(value) == (3,):  # type: ignore[arg-type]
+        if name == "command" and isinstance(value, list) and len(value) == 3:
             self._gait.hold_command(np.asarray(value), self._episode_steps)
-        elif name == "push" and np.shape(value) == (2,):  # type: ignore[arg-type]
+        elif name == "push" and isinstance(value, list) and len(value) == 2:
             self.worlds.velocities[:, :2] += np.asarray(value)
         elif name == "difficulty" and isinstance(value, int | float) and value >= 0:
             self.difficulty = value

@@ -20,7 +20,7 @@ from .program import Program
 
 STATE = "policy_state"
 NEXT_STATE = "next_policy_state"
-_C_TYPES = {np.float32: "float", np.int32: "int32_t", np.uint8: "uint8_t"}
+_C_TYPES: dict[type, str] = {np.float32: "float", np.int32: "int32_t", np.uint8: "uint8_t"}
 _MOST_STACK_BYTES = 2**20
 
 
@@ -163,7 +163,7 @@ extern "C" {{
                 raise RuntimeError(done.stderr)
             act = ctypes.CDLL(str(folder / "policy.so"))[f"{self._name}_act"]
 
-        given = {
+        given: dict[str, np.ndarray] = {
             name: np.array(inputs[name], _numpy_type(spec.dtype), order="C")
             for name, spec in self._inputs.items()
         }

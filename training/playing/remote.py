@@ -28,7 +28,7 @@ class Remote:
     def __init__(self, ranges: Commands, port: int):
         """The port 0 takes any that is free."""
         self._ranges = np.array([ranges.forwards, ranges.sideways, ranges.yaw_rate])
-        self._notches = np.zeros(3, int)
+        self._notches: np.ndarray = np.zeros(3, int)
         self._pushes = queue.SimpleQueue[list[float]]()
         self._random = np.random.default_rng(0)
         self._picture = b""
@@ -53,7 +53,7 @@ class Remote:
         """It is 0, or within the ranges that the robot was trained on."""
         lowest, highest = self._ranges.T
         fastest = np.where(self._notches > 0, np.maximum(highest, 0), np.minimum(lowest, 0))
-        return (fastest * np.abs(self._notches) / _NOTCHES + 0.0).tolist()
+        return (np.abs(self._notches) * fastest / _NOTCHES + 0.0).tolist()
 
     def take_pushes(self) -> list[list[float]]:
         return [self._pushes.get() for _ in range(self._pushes.qsize())]

@@ -94,7 +94,7 @@ def _make_agent(
         spec = descriptions.with_deployment(spec, plan.env.name, specs, config.text())
         return _with_inner_wrappers(spec, task)
 
-    load_teacher = teacher and functools.partial(teacher.policy, specs, plan.env.name)
+    load_teacher = functools.partial(teacher.policy, specs, plan.env.name) if teacher else None
     return plan.experiment.make_agent(specs, replicas, choose_policy, load_teacher)
 
 
@@ -200,6 +200,6 @@ def check(request: Request, replica_count: int) -> None:
         configure(config, request, ancestor=ancestor)
         plan = Plan.from_gin()
         teacher = StoredTeacher.of(plan, None, request)
-        robots.use_stored(plan.envs, ancestor or (teacher and teacher.run))
+        robots.use_stored(plan.envs, teacher.run if teacher else ancestor)
         by_name(plan.experiment.callbacks)
         build(plan, config, replicas, cleanup, reads_dataset=False, teacher=teacher)

@@ -26,7 +26,7 @@ class Camera:
     def __init__(self, robot: LeggedRobot, ground: Ground | None):
         """It shows the ground of the first env."""
         self._ground = ground
-        self._paving = ground and Paving(ground, _TILES_ACROSS, robot.leg_length)
+        self._paving = Paving(ground, _TILES_ACROSS, robot.leg_length) if ground else None
         self._model = _drawn_model(robot, self._paving)
         self._data = mujoco.MjData(self._model)
         self._context = _open_gl()
@@ -106,7 +106,7 @@ def _extent(robot: LeggedRobot, model: mujoco.MjModel) -> tuple[float, float]:
     data.qpos[[model.joint(name).qposadr[0] for name in robot.joints]] = robot.pose
     mujoco.mj_kinematics(model, data)
     points = [data.xpos[1:]]
-    for shape in np.flatnonzero(model.geom_bodyid):
+    for shape in np.flatnonzero(model.geom_bodyid).tolist():
         own_points, radius = own_outline(model, shape)
         turned = data.geom_xpos[shape] + own_points @ data.geom_xmat[shape].reshape(3, 3).T
         points += [turned - radius, turned + radius]

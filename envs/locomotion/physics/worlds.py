@@ -54,7 +54,9 @@ class Worlds:
         ground: Ground | None = None,
     ):
         """`seconds` is the length of a control step."""
-        self._paving = ground and Paving(ground, tiles_across(robot, ground.tile), robot.leg_length)
+        self._paving = None
+        if ground:
+            self._paving = Paving(ground, tiles_across(robot, ground.tile), robot.leg_length)
         self.model = scene.build(robot, seconds / substeps, self._paving)
         model = self.model
         self._robot = robot
