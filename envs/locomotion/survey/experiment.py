@@ -62,7 +62,7 @@ def _for_a_biped() -> str:
 # A biped takes longer to learn, and is also paid for flat feet that do not cross.
 Experiment.steps = 10_000_000
 Evaluation.every = 2_500_000
-PPO.discount = 0.985  # It topples slowly.
+Mlp.tied = False
 {rewards}"""
 
 

@@ -19,6 +19,7 @@ _MOST_STIFFENINGS = 5
 
 # What a biped needs besides: it can topple, its feet can cross, and it has soles to keep flat.
 BIPED_REWARDS = {
+    "velocity": 4.5,
     "contact": 1.0,
     "bouncing": -0.5,
     "height": -10.0,
