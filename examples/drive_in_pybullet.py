@@ -203,6 +203,8 @@ def drive(export, command, seconds, gui=False):
     is_compiled = export.endswith(".so")
     description = Path(export).with_suffix(".c.json") if is_compiled else Path(f"{export}.json")
     robot = json.loads(description.read_text(encoding="utf-8"))["robot"]
+    if "urdf" not in robot:
+        raise SystemExit("This export is of an older run. Train that a little more, and export it.")
     if own := [part["name"] for part in robot["observation"] if part["own"]]:
         raise SystemExit(f"Add your own observations to the readings: {', '.join(own)}.")
     controller = (CompiledController if is_compiled else OnnxController)(export, robot)

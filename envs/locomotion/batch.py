@@ -106,12 +106,18 @@ class LocomotionBatch(EnvBatch):
             raise ConfigError("Only Locomotion's 'difficulty' can be set, to a number from 0 up.")
 
     def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
+        self._episode_steps[:] = 0  # So that the episodes under way do not move the levels.
         return self.reset_with([np.random.default_rng(seed) for seed in seeds])
+
+    def forget_levels(self) -> None:
+        """Starts the terrain's curriculum again, from the next episodes on."""
+        self._episode_steps[:] = 0
+        if self.ground:
+            self.ground.levels[:] = 0
 
     def reset_with(self, generators: list[np.random.Generator]) -> Steps:
         """Starts a new episode in every env, which from now on draws from its generator here."""
         self._generators = generators
-        self._episode_steps[:] = 0  # So that the episodes under way do not move the levels.
         return self.step(np.zeros_like(self.state.action), restart=range(self.size))
 
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
@@ -221,7 +227,7 @@ class LocomotionBatch(EnvBatch):
 
     def _move_level(self, env: int) -> None:
         """Judges an episode that has ended or was cut short, unless the robot only had to stand."""
-        if not self.ground or self._episode_steps[env] == 0:
+        if not (self.ground and self._settings.terrain.curriculum and self._episode_steps[env]):
             return
         if self._has_fallen[env] or self._tally.was_asked_to_move(env):
             self.ground.move_level(env, self._has_succeeded(env), self._generators[env])

@@ -54,6 +54,8 @@ class LocomotionEnv(gymnasium.Env):
         self, *, seed: int | None = None, options: dict | None = None
     ) -> tuple[_Observation, dict]:
         super().reset(seed=seed)
+        if seed is not None:  # A seed must bring back the same episode.
+            self._batch.forget_levels()
         steps = self._batch.reset_with([self.np_random])
         return _observation(steps, self._batch.observation_keys), {}
 
