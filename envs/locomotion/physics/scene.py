@@ -13,7 +13,9 @@ from .paving import Paving
 
 FLOOR = "antics/floor"
 _GROUND_BIT = 1
-_SOLVER_ITERATIONS = 4
+# A solver that is cut short at a hard landing kicks the robot over. The tolerance ends most early.
+_SOLVER_ITERATIONS = 30
+_SOLVER_TOLERANCE = 1e-5
 _BYTES_FOR_CONTACTS = 2**20
 _NUMBER_OF_CONTACTS = [1 << int(mujoco.mjtConDataField.mjCONDATA_FOUND), 0, 1]
 
@@ -35,6 +37,7 @@ def build(
     # This takes the motors' damping implicitly, so that it is stable at long steps.
     spec.option.integrator = mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     spec.option.iterations = _SOLVER_ITERATIONS
+    spec.option.tolerance = _SOLVER_TOLERANCE
 
     add_ground(spec, paving)
     leg_guards.add(spec, robot)
