@@ -66,22 +66,22 @@ class Rewards(Settings):
     velocity: float = 3.5
     yaw_rate: float = 1.5
     stepping: float = 1.0
-    contact: float = 0.0
     bouncing: float = -1.0
     rocking: float = -0.05
     tilt: float = -8.0
     height: float = -3.0
     slipping: float = -0.1
-    foot_tilt: float = 0.0
     collisions: float = -1.0
     torque: float = -0.4
     action_change: float = -0.1
     posture: float = -0.02
-    splay: float = 0.0
-    joint_limits: float = 0.0
     standing_still: float = -0.3
     own: dict = dataclasses.field(default_factory=dict)
     at_least_zero: bool = True
+    contact: float = 0.0
+    foot_tilt: float = 0.0
+    splay: float = 0.0
+    joint_limits: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -142,15 +142,15 @@ class Randomization(Settings):
 
     friction: _Range = (0.5, 1.25)
     mass: _Range = (0.8, 1.3)
-    centre_of_mass: NonNegative = 0.04
-    motor_strength: _Range = (0.9, 1.1)
-    gains: _Range = (0.9, 1.1)
     push_speed: NonNegative = 0.5
     push_seconds: _Range = (10.0, 15.0)
     noise: NonNegative = 1.0
-    sensor_bias: NonNegative = 1.0
     delay: _Range = (0.0, 0.01)
     start_angles: NonNegative = 0.1
+    centre_of_mass: NonNegative = 0.04
+    motor_strength: _Range = (0.9, 1.1)
+    gains: _Range = (0.9, 1.1)
+    sensor_bias: NonNegative = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -202,33 +202,33 @@ class Locomotion(Settings):
     """
 
     urdf: str = ""
-    forwards: _Direction | None = None
-    up: _Direction | None = None
-    feet: Sequence[str] = ()
-    joints: Sequence[str] | None = None
     pose: dict = dataclasses.field(default_factory=dict)
+    feet: Sequence[str] = ()
     stiffness: _ByJoint = 25.0
     damping: _ByJoint = 0.5
     effort: _ByJoint | None = None
-    speed: _ByJoint | None = None
-    armature: _ByJoint | None = None
     action_scale: Positive = 1.0
     control_seconds: Positive = 0.02
     substeps: Count = 2
     episode_seconds: Positive = 20.0
     gait_seconds: Positive = 0.36
-    gait_phases: Sequence[float] = ()
     stopping_seconds: NonNegative = 0.8
     step_height: NonNegative = 0.07
     step_assist: NonNegative = 0.09
     observations: dict = dataclasses.field(default_factory=dict)
     privileged_observations: dict = dataclasses.field(default_factory=dict)
     terminations: dict = dataclasses.field(default_factory=dict)
-    events: dict = dataclasses.field(default_factory=dict)
     rewards: Rewards = dataclasses.field(default_factory=Rewards)
     commands: Commands = dataclasses.field(default_factory=Commands)
     randomization: Randomization = dataclasses.field(default_factory=Randomization)
     terrain: Terrain = dataclasses.field(default_factory=Terrain)
+    forwards: _Direction | None = None
+    up: _Direction | None = None
+    joints: Sequence[str] | None = None
+    speed: _ByJoint | None = None
+    armature: _ByJoint | None = None
+    gait_phases: Sequence[float] = ()
+    events: dict = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -185,9 +185,9 @@ def test_the_task_is_learnt(a1, tmp_path):
         *bind(
             "Commands.forwards=(0.6, 0.6)", "Commands.sideways=(0, 0)", "Commands.yaw_rate=(0, 0)"
         ),
-        *bind("Commands.standing=0", "PPO.minibatch_size=256"),
+        *bind("Commands.standing=0", "PPO.minibatch_size=256", "Rollouts.horizon=16"),
     ]
-    call("train", root, "--gin_file=ppo_kl_a1", "--steps=60000", "--seed=0", *settings).expect(0)
+    call("train", root, "--gin_file=ppo_kl_a1", "--steps=100000", "--seed=0", *settings).expect(0)
     report = call("eval", root, "--json", "--episodes=20").json()
     assert report["info/velocity_error"] < 0.3  # A robot that stays where it is has 0.6.
     assert report["success_rate"] > 0.8

@@ -117,7 +117,8 @@ def test_a_robot_that_only_stands_goes_down_and_one_that_gets_on_goes_up(simulat
         assert batch.ground.levels[0] == level
 
 
-def test_levels_and_episodes_survive_a_resume(tmp_path):
+@pytest.mark.parametrize("seed", range(6))
+def test_levels_and_episodes_survive_a_resume(tmp_path, seed):
     (tmp_path / "dog.urdf").write_text(dog())
     env = Env(Locomotion(str(tmp_path / "dog.urdf"), terrain=Terrain(KINDS)))
     actions = np.float32(np.random.default_rng(0).normal(0, 0.2, (41, 3, 12)))
@@ -126,6 +127,7 @@ def test_levels_and_episodes_survive_a_resume(tmp_path):
         contextlib.closing(make_batch(env, 3)) as second,
     ):
         original, resumed = (Simulation(each, lambda: None) for each in (first, second))
+        original.seed([seed])
         original.current()
         first.ground.levels[:] = 3, 5, 7
         for step, action in enumerate(actions[:-1]):

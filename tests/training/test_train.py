@@ -84,10 +84,11 @@ def test_the_reference_of_2017_logs_what_it_logged(tmp_path):
 
 
 @pytest.mark.parametrize("name", gin_files.shipped_experiments())
-def test_every_shipped_experiment_builds_and_uses_all_its_settings(name, tmp_path):
+def test_every_shipped_experiment_builds_and_uses_all_its_settings(name, tmp_path, finished_run):
     (copy := tmp_path / "copy.gin").write_text((gin_files.SHIPPED / f"{name}.gin").read_text())
     params = ["Machine.workers=0", "Env.count=1"]
     params += ["Experiment.dataset='read later'"] * ("@Offline" in copy.read_text())
+    params += [f"Experiment.teacher='{finished_run}'"] * ("@Distill" in copy.read_text())
     assert assembly.check(Request([str(copy)], params), 1) is None
 
 

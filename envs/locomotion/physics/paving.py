@@ -64,8 +64,9 @@ class Paving:
         normals = np.concatenate([-tiles[..., 1:], np.ones_like(tiles[..., :1])], axis=-1)
         normals /= np.linalg.norm(normals, axis=-1, keepdims=True)
         tops = np.concatenate([indices * self._ground.tile, tiles[..., :1]], axis=-1)
-        # The shortest turn that takes z to the normal.
+        # Half a turn that takes z to the normal. MuJoCo would note a level tile that is not turned
+        # at all, and would then pass over its later slopes.
         x, y, z = np.moveaxis(normals, -1, 0)
-        quaternions = np.stack([1 + z, -y, x, np.zeros_like(z)], axis=-1)
+        quaternions = np.stack([np.zeros_like(z), x, y, 1 + z], axis=-1)
         quaternions /= np.linalg.norm(quaternions, axis=-1, keepdims=True)
         return tops - self._half_depth * normals, quaternions

@@ -155,8 +155,8 @@ class Worlds:
 
     def settle(self, worlds: list[int]) -> None:
         """Brings all that follows from the masses and the angles up to date."""
-        self._update_masses()
         self._pave(anew=worlds)
+        self._update_masses()
         self._batch.forward(worlds)
 
     def _pave(self, anew: list[int]) -> None:
