@@ -174,3 +174,13 @@ def _stop_listening_in_child() -> None:
 
 
 os.register_at_fork(after_in_child=_stop_listening_in_child)
+
+
+@contextlib.contextmanager
+def sigterm_as_ctrl_c() -> Iterator[None]:
+    """Has SIGTERM raise `KeyboardInterrupt`, so that a command cleans up after itself."""
+    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous_handler)

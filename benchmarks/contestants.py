@@ -195,7 +195,9 @@ def _env_of(experiment: str) -> Any:
     from antics.config.bindings import Config
     from antics.envs import Env
 
-    lines = [f"{key} = {text}" for key, text in _bindings(experiment).items() if key[:4] == "Env."]
+    lines = [
+        f"{key} = {text}" for key, text in _bindings(experiment).items() if key.startswith("Env.")
+    ]
     with Config() as config:
         config.apply(gin_files.from_params(lines))
         return Env()

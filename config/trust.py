@@ -23,7 +23,8 @@ _log = logging.getLogger(__name__)
 # Gymnasium imports what stands before the colon of an id, and envs do so with their arguments. So
 # every string with a colon counts as code, but in these settings, which nothing imports from.
 _PLAIN_TEXT = re.compile(
-    r"(.*/)?(antics\.)?(Machine\.device|Experiment\.dataset|Terrain\.height_map|Experiment\.teacher|Env\.log_info\w*"
+    r"(.*/)?(antics\.)?(Machine\.device|Experiment\.(dataset|teacher)|Env\.log_info\w*"
+    r"|Terrain\.height_map"
     r"|Locomotion\.(urdf|feet|joints|pose|stiffness|damping|effort|speed|armature))"
 )
 

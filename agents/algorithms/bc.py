@@ -1,7 +1,6 @@
 """Behaviour cloning (Pomerleau, 1991)."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
@@ -13,6 +12,7 @@ from ..data.replay import ReplaySettings
 from ..encoding.actions import ActionDecoder
 from ..graphs import compiled
 from ..maths.schedules import Schedule
+from ..networks.heads import keep_noise_above
 from ..networks.model import Model
 from ..optimizing.optimizers import Loss
 from ..policies.outputs import PolicyHead, PolicyOutput
@@ -85,9 +85,7 @@ class BC(OffPolicyAgent):
     def _train_step(self, batches: Sequence[ReplayBatch]) -> Metrics:
         (batch,) = batches
         loss = self._optimizer.minimize(self.minibatch_loss, batch)
-        for weight in self.actor.head.weights:
-            if "log_std" in weight.name:
-                weight.assign(tf.maximum(weight, math.log(self.least_noise)))
+        keep_noise_above(self.actor.head, self.least_noise)
         return loss.metrics | {"loss/total": loss.total}
 
     def _score_held_out(self, transitions: Transitions) -> dict[str, float]:

@@ -1,11 +1,8 @@
 """Distillation of a teacher on the student's own rollouts (DAgger; Ross et al., 2011)."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 from typing import ClassVar
-
-import tensorflow as tf
 
 from ...base.errors import ConfigError
 from ...base.settings import Count, Positive, configurable
@@ -14,6 +11,7 @@ from ..data.rollout import Rollout
 from ..maths import losses
 from ..maths.schedules import Schedule
 from ..maths.tensors import masked_mean
+from ..networks.heads import keep_noise_above
 from ..optimizing.optimizers import Loss
 from ..policies.policy import Policy
 from ..types import Metrics
@@ -64,7 +62,5 @@ class Distill(OnPolicyAgent):
         advice = self.teacher.cell(rollout.experience.observation, ()).distribution.mode()
         labels = rollout.before_steps(self.actions.clip(advice))
         metrics = super()._optimize(batch._replace(sample=labels), rollout)
-        for weight in self.actor.head.weights:
-            if "log_std" in weight.name:
-                weight.assign(tf.maximum(weight, math.log(self.least_noise)))
+        keep_noise_above(self.actor.head, self.least_noise)
         return metrics

@@ -15,7 +15,7 @@ from ..maths.distributions import (
     Mixed,
     SquashedGaussian,
 )
-from ..types import Nest, Tensor
+from ..types import Nest, Tensor, Weighted
 from .layers import BuiltLayer, Composite, Initializer, dense
 
 OFF_POLICY_GAIN = 3**-0.5  # With "fan_in", the variance of PyTorch's default.
@@ -51,6 +51,13 @@ class GaussianHead(BuiltLayer):
             mean = tf.tanh(mean)
         log_std = self._group.combine_log_stds(self._group.repeat(self.log_std[None]))
         return Gaussian(mean, log_std + tf.zeros_like(mean))
+
+
+def keep_noise_above(head: Weighted, least_std: float) -> None:
+    """Raises a head's free log-std, if it has one, to this floor."""
+    for weight in head.weights:
+        if "log_std" in weight.name:
+            weight.assign(tf.maximum(weight, math.log(least_std)))
 
 
 class CategoricalHead(BuiltLayer):

@@ -4,11 +4,10 @@ Writes the deterministic policy, with its normalizer and action bounds inside. I
 earlier export, and no other file.
 """
 
-import signal
-
 from absl import flags
 
 from ... import api
+from ...base.signals import sigterm_as_ctrl_c
 from .. import common_flags
 
 
@@ -31,9 +30,7 @@ def run(values: flags.FlagValues) -> str:
     root_dir = common_flags.required(values, "root_dir")
     format = common_flags.required(values, "format")
     output = common_flags.required(values, "output")
-    # Taken like Ctrl-C, SIGTERM leaves no temporary files behind.
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with sigterm_as_ctrl_c():  # So that it leaves no temporary files behind.
         api.export(
             root_dir,
             format=format,
@@ -42,6 +39,4 @@ def run(values: flags.FlagValues) -> str:
             without_wrappers=values.without_wrappers,
             trust=values.trust,
         )
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
     return output

@@ -5,11 +5,11 @@ can open. Any other env opens its own window.
 """
 
 import contextlib
-import signal
 
 from absl import flags
 
 from ... import api
+from ...base.signals import sigterm_as_ctrl_c
 from .. import common_flags
 
 
@@ -20,10 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> str:
-    previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with contextlib.suppress(KeyboardInterrupt):  # That is how it is meant to end.
-            api.play(**common_flags.playing(values), port=values.port)
-    finally:
-        signal.signal(signal.SIGTERM, previous_handler)
+    # An interruption is how it is meant to end.
+    with sigterm_as_ctrl_c(), contextlib.suppress(KeyboardInterrupt):
+        api.play(**common_flags.playing(values), port=values.port)
     return ""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...base.errors import ConfigError
 from .anatomy import limbs, mirror, orientation, patterns, stance
-from .anatomy.legs import Leg, leg_of
+from .anatomy.legs import PARALLEL, Leg, leg_of
 from .anatomy.skeleton import Skeleton, TrunkFrame
 from .description.archive import RobotFiles
 from .description.reading import read_archive
@@ -181,7 +181,7 @@ class LeggedRobot:
         is_sideways = np.ones(len(self.skeleton.joints), bool)
         for leg in self.legs:
             cosines = self.skeleton.data.xaxis[leg.joints] @ self.skeleton.axis(leg.knee)
-            is_sideways[leg.joints] = np.abs(cosines) < 0.7
+            is_sideways[leg.joints] = np.abs(cosines) < PARALLEL
         return is_sideways[self.acting]
 
 

@@ -10,7 +10,7 @@ from ....base.errors import ConfigError
 from .limbs import Limb
 from .skeleton import Outline, Skeleton
 
-_PARALLEL = 0.7  # The least cosine between two axes that bend a leg in the same plane.
+PARALLEL = 0.7  # The least cosine between two axes that bend a leg in the same plane.
 _TALLEST_FOOT = 0.35  # Of thigh and shin together. What is longer is a third segment.
 _SOLE_SLOPES = np.tan(np.radians(np.arange(-40, 41)))
 _DOWN = np.array([0, 0, -1.0])
@@ -82,9 +82,7 @@ def leg_of(skeleton: Skeleton, limb: Limb) -> Leg:
     _check_joints(skeleton, limb)
     knee = knee_of(skeleton, limb)
     in_plane = [
-        joint
-        for joint in limb.joints
-        if abs(skeleton.axis(joint) @ skeleton.axis(knee)) > _PARALLEL
+        joint for joint in limb.joints if abs(skeleton.axis(joint) @ skeleton.axis(knee)) > PARALLEL
     ]
     hip = in_plane[0] if in_plane[0] != knee else limb.joints[0]
     thigh_length = skeleton.distance_from_axis(hip, skeleton.anchor(knee))

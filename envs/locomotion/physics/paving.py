@@ -37,14 +37,12 @@ class Paving:
         self._across = across
         self._offsets = np.indices((across, across)).reshape(2, -1).T
         self._half_depth = (ground.tallest_step + _LEAST_DEPTH * leg_length) / 2
-        self.names = [f"antics/tile_{index}" for index in range(across**2)]
 
     def add_to(self, spec: mujoco.MjSpec, **attributes: object) -> None:
         half_side = self._ground.tile / 2
-        for name in self.names:
+        for _ in self._offsets:
             spec.worldbody.add_geom(
                 mujoco.MjSpec().default,
-                name=name,
                 type=mujoco.mjtGeom.mjGEOM_BOX,
                 size=(half_side, half_side, self._half_depth),
                 # MuJoCo would pass over a later change to a pose that is its body's own.

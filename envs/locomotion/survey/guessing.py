@@ -52,7 +52,7 @@ def guess_settings(urdf: str) -> Locomotion:
     )
     for stiffenings in range(_MOST_STIFFENINGS + 1):
         stiffer = settings.changed(**_gains(robot, factor=_STIFFENING**stiffenings))
-        if standing.trial(stiffer).stands:
+        if standing.trial(stiffer, LeggedRobot(stiffer)).stands:
             return stiffer
     return settings.changed(**_gains(robot, factor=1))
 
@@ -65,7 +65,7 @@ def guess_terrain(robot: LeggedRobot) -> Terrain:
     height_scale = min(length_scale, 1.4) * (0.5 if robot.build.is_biped else 1)
 
     def scaled(ends: Sequence[float]) -> tuple[float, ...]:
-        return tuple(_two_digits(height_scale * end) for end in ends)
+        return tuple(two_digits(height_scale * end) for end in ends)
 
     return Terrain(
         kinds=["flat", "rough", "slopes", "stairs", "stairs", "boxes"],
@@ -73,7 +73,7 @@ def guess_terrain(robot: LeggedRobot) -> Terrain:
         box_height=scaled(defaults.box_height),
         roughness=scaled(defaults.roughness),
         slope=(0.03, 0.2) if robot.build.is_biped else defaults.slope,
-        tile=_two_digits(defaults.tile * min(length_scale, math.sqrt(length_scale))),
+        tile=two_digits(defaults.tile * min(length_scale, math.sqrt(length_scale))),
     )
 
 
@@ -90,15 +90,15 @@ def _time_scale(robot: LeggedRobot) -> float:
 
 def _missing_efforts(robot: LeggedRobot) -> dict[str, float]:
     missing = [joint for joint in robot.leg_motors if joint not in robot.files.facts.efforts]
-    return dict.fromkeys(missing, _two_digits(0.7 * _torque_scale(robot)))
+    return dict.fromkeys(missing, two_digits(0.7 * _torque_scale(robot)))
 
 
 def _gains(robot: LeggedRobot, factor: float) -> dict[str, float | dict[str, float]]:
     damping_seconds = 0.02 * _time_scale(robot)
     torque = factor * _torque_scale(robot)
     if not robot.build.is_biped:
-        stiffness = _two_digits(0.5 * torque)
-        return {"stiffness": stiffness, "damping": _two_digits(damping_seconds * stiffness)}
+        stiffness = two_digits(0.5 * torque)
+        return {"stiffness": stiffness, "damping": two_digits(damping_seconds * stiffness)}
 
     # A knee carries the whole robot on a long lever. A soft ankle lets the sole lie flat.
     by_joint = {}
@@ -106,13 +106,17 @@ def _gains(robot: LeggedRobot, factor: float) -> dict[str, float | dict[str, flo
         for joint in leg.joints:
             name = robot.skeleton.joints[joint]
             is_ankle = leg.ankle is not None and joint > leg.knee
-            share = 0.7 if joint == leg.knee else 0.18 if is_ankle else 0.45
-            damping_share = 1.6 if is_ankle else 1
+            if joint == leg.knee:
+                share, damping_share = 0.7, 1.0
+            elif is_ankle:
+                share, damping_share = 0.18, 1.6
+            else:
+                share, damping_share = 0.45, 1.0
             if name in robot.leg_motors:
                 by_joint[name] = share * torque, damping_share * damping_seconds * share * torque
     return {
-        "stiffness": {name: _two_digits(stiffness) for name, (stiffness, _) in by_joint.items()},
-        "damping": {name: _two_digits(damping) for name, (_, damping) in by_joint.items()},
+        "stiffness": {name: two_digits(stiffness) for name, (stiffness, _) in by_joint.items()},
+        "damping": {name: two_digits(damping) for name, (_, damping) in by_joint.items()},
     }
 
 
@@ -122,16 +126,16 @@ def _gait(robot: LeggedRobot, defaults: Locomotion) -> dict[str, float]:
         slowness = 0.54 if robot.build == Build.HUMAN else 0.4
         return {
             "gait_seconds": round(slowness * _time_scale(robot), 2),
-            "step_height": _two_digits(0.11 * robot.leg_length),
-            "step_assist": _two_digits(0.11 * robot.leg_length),
+            "step_height": two_digits(0.11 * robot.leg_length),
+            "step_assist": two_digits(0.11 * robot.leg_length),
             "stopping_seconds": round(1.2 * _time_scale(robot), 2),
             "action_scale": 0.75,
         }
     length_scale = robot.leg_length / _A1_LEG_LENGTH
     return {
         "gait_seconds": round(defaults.gait_seconds * _time_scale(robot), 2),
-        "step_height": _two_digits(defaults.step_height * length_scale),
-        "step_assist": _two_digits(defaults.step_assist * length_scale),
+        "step_height": two_digits(defaults.step_height * length_scale),
+        "step_assist": two_digits(defaults.step_assist * length_scale),
     }
 
 
@@ -139,7 +143,7 @@ def _commands(robot: LeggedRobot) -> Commands:
     """Asks for 1 m/s, unless the legs are too short or the motors too slow for that."""
     speeds = [robot.files.facts.speeds.get(joint, np.inf) for joint in robot.leg_motors]
     top_speed = min(1.0, 3.2 * robot.leg_length, 0.4 * np.median(speeds) * robot.leg_length)
-    forwards = _two_digits(top_speed)
+    forwards = two_digits(top_speed)
     sideways = forwards / 2 if robot.build.is_biped else forwards
     commands = Commands(forwards=(-forwards, forwards), sideways=(-sideways, sideways))
     if robot.build == Build.STILTS:  # It cannot stand still.
@@ -147,6 +151,6 @@ def _commands(robot: LeggedRobot) -> Commands:
     return commands
 
 
-def _two_digits(value: float) -> float:
+def two_digits(value: float) -> float:
     """Rounds to two significant digits, as more would make a guess look like a measurement."""
     return float(f"{value:.2g}")

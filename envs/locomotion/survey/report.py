@@ -10,6 +10,7 @@ from ..batch import LocomotionBatch
 from ..robot import LeggedRobot
 from ..settings import Locomotion
 from . import standing
+from .guessing import two_digits
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +53,7 @@ def report_on(settings: Locomotion, robot: LeggedRobot, *, is_guess: bool) -> Re
         return dict(zip(robot.joints, finite, strict=True))
 
     facts = robot.files.facts
-    trial = standing.trial(settings)
+    trial = standing.trial(settings, robot)
     forwards, _, up = map(orientation.name_of, robot.skeleton.frame.axes)
     guesses = _guesses(settings, robot) if is_guess else []
     if not is_guess:
@@ -131,5 +132,5 @@ def _guesses(settings: Locomotion, robot: LeggedRobot) -> list[str]:
 
 
 def _span(values: list[float] | np.ndarray) -> str:
-    least, most = (f"{float(f'{value:.2g}'):g}" for value in (min(values), max(values)))
+    least, most = (f"{two_digits(value):g}" for value in (min(values), max(values)))
     return least if least == most else f"{least} to {most}"

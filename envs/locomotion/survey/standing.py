@@ -18,15 +18,15 @@ class Trial(NamedTuple):
     sentence: str
 
 
-def trial(settings: Locomotion) -> Trial:
+def trial(settings: Locomotion, robot: LeggedRobot) -> Trial:
     """No biped stands without a policy, so one is kept upright while its legs bear its weight."""
-    robot = LeggedRobot(settings)
     if robot.standing_height <= 0:
         return _failure("its feet are above its trunk. Check Locomotion.up and Locomotion.feet")
     worlds = Worlds(robot, 1, settings.control_seconds, settings.substeps, threads=1)
     worlds.reset([0])
     worlds.settle([0])
-    if worlds.measure().trunk_contact[0] or worlds.measure().other_contacts[0]:
+    measured = worlds.measure()
+    if measured.trunk_contact[0] or measured.other_contacts[0]:
         return _failure(
             "in this pose, more than its feet touch the floor. Change Locomotion.pose or "
             "Locomotion.feet"
