@@ -5,10 +5,7 @@ load(":package.bzl", "as_package")
 package(default_visibility = ["//visibility:public"])
 
 SOURCE = glob(
-    [
-        "**/*.html",
-        "**/*.py",
-    ],
+    ["**/*.py"],
     exclude = [
         ".*/**",
         "bazel-*/**",
@@ -18,18 +15,21 @@ SOURCE = glob(
     ],
 )
 
-EXPERIMENTS = glob(["gin/**/*.gin"])
+DATA = glob([
+    "gin/**/*.gin",
+    "training/**/*.html",
+])
 
 as_package(
     name = "package",
-    srcs = SOURCE + EXPERIMENTS,
+    srcs = SOURCE + DATA,
     package = "antics",
 )
 
 py_library(
     name = "library",
     srcs = SOURCE,
-    data = EXPERIMENTS + [":package"],
+    data = DATA + [":package"],
 )
 
 py_binary(
