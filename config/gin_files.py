@@ -15,6 +15,7 @@ from ..runs.storage import BUCKET_PREFIX, read_file
 
 SHIPPED = Path(__file__).absolute().parent.parent / "gin"
 DEFAULT_EXPERIMENT = "ppo_kl_ant"
+_ROBOT_SUFFIXES = (".urdf", ".xacro", ".xml")
 
 
 def shipped_experiments() -> dict[str, str]:
@@ -33,6 +34,8 @@ def read(name: str, parents: tuple[str, ...] = ()) -> list[GinText]:
         name: As the user wrote it.
         parents: The paths of the files whose includes have led here, the outermost first.
     """
+    if name.lower().endswith(_ROBOT_SUFFIXES):
+        raise ConfigError(f"{name} is a robot's file. Write its experiment with `antics robot`.")
     path, data = _find(name, parents)
     if path in parents:
         cycle = " -> ".join([*parents[parents.index(path) :], path])

@@ -218,7 +218,10 @@ class LocomotionBatch(EnvBatch):
     def _find_falls(self, state: State) -> np.ndarray:
         has_fallen = self.worlds.has_diverged
         for name, term in self._terminations.items():
-            has_fallen = np.logical_or(has_fallen, evaluate(name, term, state))
+            has_ended = np.asarray(evaluate(name, term, state))
+            if has_ended.dtype != bool and not np.isin(has_ended, (0, 1)).all():
+                raise ConfigError(f"The termination '{name}' must return True or False.")
+            has_fallen = np.logical_or(has_fallen, has_ended)
         return has_fallen
 
     def _has_succeeded(self, env: int) -> bool:

@@ -250,7 +250,9 @@ class Locomotion(Settings):
         for joint, value in by_joint.items():
             if not _is_number(value):
                 raise ConfigError(f"Locomotion.{setting} needs a number for '{joint}'.")
-            if value <= 0 and setting != "pose":
+            if value < 0 and setting != "pose":
+                raise ConfigError(f"Locomotion.{setting} cannot be negative for '{joint}'.")
+            if value == 0 and setting in ("effort", "speed"):
                 raise ConfigError(f"Locomotion.{setting} must be over 0 for '{joint}'.")
 
     @functools.cached_property

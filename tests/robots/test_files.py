@@ -10,6 +10,7 @@ import trimesh
 from toy_robots import BALL, dog, link, with_parts
 
 from antics.envs import Locomotion
+from antics.envs.locomotion.description.reading import read_archive
 
 DOG = dog()
 KNEE_LIMITS = 'lower="-2.7" upper="-0.5"'
@@ -72,6 +73,27 @@ def test_an_impossible_inertia_is_mended_and_named(survey, simulated, moments):
     least, middle, most = sorted(simulated(text).worlds.model.body("FL_thigh").inertia)
     assert least > 0
     assert 0.001 < most <= 1.001 * (least + middle)
+
+
+def test_an_inertia_far_too_large_for_its_link_is_shrunk_and_named(survey, simulated):
+    text = DOG.replace('ixx="0.003" iyy="0.003" izz="0.003"', 'ixx="3" iyy="3" izz="3"')
+    assert any("inertia" in note and "FL_thigh" in note for note in survey(text).json()["notes"])
+    thigh = simulated(text).worlds.model.body("FL_thigh")
+    assert 1e-4 < thigh.inertia.max() < thigh.mass * 0.2**2
+
+
+def test_an_earlier_run_opens_with_a_urdf_that_is_now_refused():
+    text = DOG.replace(KNEE_LIMITS, 'lower="-150" upper="-30"', 1)
+    text = text.replace('type="revolute"', 'type="continuous"', 1)
+    text = with_parts(text, link("load", 1, 0.01), link("load", 2, 0.01), link("lid", 1, 0.01))
+    for part in ("load", "lid"):
+        ends = f'<parent link="trunk"/><child link="{part}"/>'
+        text = with_parts(text, f'<joint name="bolt" type="fixed">{ends}</joint>')
+    with zipfile.ZipFile(stored := io.BytesIO(), "w") as archive:
+        archive.writestr("robot.urdf", text)
+    files = read_archive(stored.getvalue())
+    assert len(files.facts.motors) == 12
+    assert files.spec(with_visuals=False).body("load").mass == 2
 
 
 def test_a_mimic_joint_follows_its_leader_and_has_no_action(simulated):
@@ -167,6 +189,20 @@ def test_xacro_is_expanded_with_its_includes(survey, tmp_path):
         "-0.2", "${-leg/2}"
     )
     assert survey(text, "toy/urdf/dog.urdf.xacro").json() == survey(DOG).json()
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "${(lambda: ().__class__.__name__)()}",
+        "${python.vars(python.type(1))}",
+        "${(x for x in []).gi_frame}",
+    ],
+)
+def test_a_macro_that_is_more_than_a_formula_is_refused(survey, formula):
+    namespace = 'xmlns:xacro="http://www.ros.org/wiki/xacro"'
+    text = DOG.replace('name="toy">', f'name="toy" {namespace}>').replace("-0.2", formula)
+    survey(text, "dog.xacro").expect(2, "may only compute")
 
 
 def test_mjcf_gives_its_robot_without_its_scene_and_with_its_motors(survey, simulated):

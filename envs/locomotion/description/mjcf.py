@@ -7,6 +7,7 @@ import numpy as np
 from lxml import etree
 
 from ....base.errors import ConfigError
+from . import inertia
 from .archive import Facts, RobotFiles, delete_unused_meshes, refusing_errors
 from .meshes import MeshStore, UnusableMesh
 from .notes import Notes
@@ -59,6 +60,7 @@ def finish(
             spec.delete(element)
         root.pos = np.zeros(3)
         delete_unused_meshes(spec)
+        inertia.shrink_oversized(spec, notes)
         model = spec.compile()
         mjcf = spec.to_xml()
     _check_joints(model, name)

@@ -1,16 +1,11 @@
 """From a maker's file, or from a run's archive, to `RobotFiles`."""
 
-import tempfile
-from pathlib import Path
-
 from lxml import etree
 
 from ....base.errors import ConfigError
-from . import archive, mjcf, source, urdf, xacro
+from . import archive, mjcf, old_archives, source, urdf, xacro
 from .archive import RobotFiles
-from .urdf_numbers import number
 
-_URDF_IN_OLD_ARCHIVE = "robot.urdf"
 # Makers' files have these faults, and the readers of ROS and MuJoCo accept them.
 _HARMLESS_FAULTS = {
     etree.ErrorTypes.NS_ERR_UNDEFINED_NAMESPACE,
@@ -46,34 +41,15 @@ def read_file(name: str) -> RobotFiles:
 
 def read_archive(stored: bytes) -> RobotFiles:
     members = archive.members_of(stored)
-    if _URDF_IN_OLD_ARCHIVE in members:
-        return _from_old_archive(members)
+    if old_archives.URDF in members:
+        robot = parse_xml(members[old_archives.URDF], old_archives.NAME)
+        return old_archives.read(robot, members)
     return RobotFiles.from_members(members)
 
 
 def is_from_pybullet(stored: bytes) -> bool:
     """Whether a release that simulated robots in PyBullet wrote this archive."""
-    return _URDF_IN_OLD_ARCHIVE in archive.members_of(stored)
-
-
-def _from_old_archive(members: dict[str, bytes]) -> RobotFiles:
-    """Migrates the archive of format 3, which holds the URDF and its meshes as they were.
-
-    Its policy has an action for every joint, so none may become geared or locked.
-    """
-    name = "The stored URDF"
-    root = parse_xml(members[_URDF_IN_OLD_ARCHIVE], name)
-    for joint in root.findall("joint"):
-        etree.strip_elements(joint, "mimic")
-        limit = joint.find("limit")
-        has_range = number(limit, "lower") < number(limit, "upper")
-        if joint.get("type") == "revolute" and not has_range:
-            joint.set("type", "continuous")
-    with tempfile.TemporaryDirectory() as folder:
-        for member, data in members.items():
-            if member.startswith("mesh_"):
-                Path(folder, Path(member).name).write_bytes(data)
-        return urdf.read(root, Path(folder), name)
+    return old_archives.URDF in archive.members_of(stored)
 
 
 def parse_xml(data: bytes, name: str) -> etree._Element:

@@ -1,9 +1,11 @@
 """A script that expands the xacro on its input: python xacro_process.py PATH_OF_THAT_FILE
 
-Xacro's expressions are Python, and its own limits on them can be got round. So once the libraries
-are loaded, this process may only compute and read files.
+Xacro hands its expressions to Python, and its own limits on them can be got round. So each one is
+checked to be a plain formula before it is compiled. Besides, once the libraries are loaded, this
+process may only compute and read files.
 """
 
+import ast
 import os
 import re
 import sys
@@ -11,12 +13,31 @@ from pathlib import Path
 
 _FOLDERS_ABOVE = 4
 _HARMLESS_EVENTS = {
-    *("compile", "exec", "builtins.id", "object.__getattr__", "object.__setattr__"),
+    *("exec", "builtins.id", "object.__getattr__", "object.__setattr__"),
     *("sys._getframe", "sys._getframemodulename", "os.listdir", "os.scandir", "os.walk"),
 }
 
+# Through these, an expression could reach the objects of the program that evaluates it.
+_WAYS_OUT = re.compile(r"vars|format_map|(gi|ag|cr|tb)_(frame|code)")
+_BEING_CHECKED = "<being checked>"
+
+
+def _check_formula(source: bytes) -> None:
+    for node in ast.walk(ast.parse(source.strip(), _BEING_CHECKED, "eval")):
+        if isinstance(node, ast.Attribute):
+            is_allowed = not node.attr.startswith("_") and not _WAYS_OUT.fullmatch(node.attr)
+        else:
+            is_allowed = not (isinstance(node, ast.Name) and node.id.startswith("__"))
+        if not is_allowed:
+            raise PermissionError(f"a macro may only compute, and one uses '{ast.unparse(node)}'")
+
 
 def _refuse_side_effects(event: str, arguments: tuple) -> None:
+    if event == "compile":
+        source, file_name = arguments
+        if file_name != _BEING_CHECKED:
+            _check_formula(source)
+        return
     if event == "open":
         _, _, flags = arguments
         is_harmless = not flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC)
