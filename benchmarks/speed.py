@@ -5,6 +5,7 @@ The contestants of a case take turns, so that a change in the machine's speed hi
 
 import argparse
 import os
+import re
 import statistics
 import sys
 import uuid
@@ -142,9 +143,14 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=["ant"], help=", ".join(cases(0)))
     parser.add_argument("--seconds", type=float, default=15, help="for each turn")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", help="a regular expression for the contestants' labels")
     arguments = parser.parse_args()
     for name in arguments.names:
-        case = cases(arguments.seconds)[name]
+        case = {
+            label: run
+            for label, run in cases(arguments.seconds)[name].items()
+            if re.search(arguments.only or "", label)
+        }
         turns: dict[str, list[Figures]] = {label: [] for label in case}
         for _ in range(arguments.rounds):
             for label, run in case.items():
