@@ -79,7 +79,8 @@ def shrink_oversized(spec: mujoco.MjSpec, notes: Notes) -> None:
         # The root mean square of the distance of the link's mass from its centre.
         spread = np.sqrt(model.body_inertia[index].sum() / 2 / model.body_mass[index])
         size = reach(data.xipos[index], np.flatnonzero(model.geom_bodyid == index))
-        if size and spread > max(3 * size, robot_radius):
+        size = size or robot_radius / 10  # For a link without shapes.
+        if spread > max(3 * size, robot_radius):
             body = spec.body(model.body(index).name)
             factor = (size / 2 / spread) ** 2  # About what a solid of that size would have.
             body.inertia *= factor

@@ -48,10 +48,10 @@ def _keep_its_motor(joint: Element) -> None:
     limit = joint.find("limit")
     if limit is None:
         limit = etree.SubElement(joint, "limit")
-    ends = np.array([number(limit, "lower"), number(limit, "upper")])
-    if joint.get("type") == "continuous" or ends[0] >= ends[1]:
-        ends = np.array([-np.inf, np.inf])
-    lower, upper = np.clip(ends, -_ALMOST_A_TURN, _ALMOST_A_TURN)
+    stated = [number(limit, "lower"), number(limit, "upper")]
+    lower, upper = np.clip(stated, -_ALMOST_A_TURN, _ALMOST_A_TURN)
+    if joint.get("type") == "continuous" or lower >= upper:
+        lower, upper = -_ALMOST_A_TURN, _ALMOST_A_TURN
     joint.set("type", "revolute")
     limit.set("lower", text_of(lower))
     limit.set("upper", text_of(upper))
