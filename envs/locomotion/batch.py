@@ -258,7 +258,8 @@ class LocomotionBatch(EnvBatch):
             event.happen(self._subject(env))
         # The first change of command and each first event come early, as training restarts its
         # episodes after a few seconds.
-        self._draw_command(env, random.uniform(0, self._settings.commands.seconds))
+        latest_change = min(self._settings.commands.seconds, _LATEST_FIRST_EVENT)
+        self._draw_command(env, random.uniform(0, latest_change))
         for index, event in enumerate(self._repeating_events):
             seconds = random.uniform(0, min(*event.seconds, _LATEST_FIRST_EVENT))
             self._next_event_steps[env, index] = int(1 + seconds / self._step_seconds)

@@ -63,7 +63,7 @@ class Rewards(Settings):
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
     """
 
-    velocity: float = 3.5
+    velocity: float = 5.0
     yaw_rate: float = 1.5
     stepping: float = 1.0
     bouncing: float = -1.0
