@@ -1,8 +1,9 @@
 """The public functions, which `antics` exports."""
 
-from .formats import export, import_sb3, record
+from .formats import export, import_sb3
 from .many import compare, sweep, tune
-from .single import evaluate, load_policy, play, train
+from .playing import evaluate, play, record
+from .single import load_policy, train
 
 __all__ = [
     "compare",

@@ -1,4 +1,4 @@
-"""The public functions that write a policy or its episodes out, or read a model in."""
+"""The public functions that write a policy out, or read a model in."""
 
 import os
 from collections.abc import Callable
@@ -9,43 +9,9 @@ from ..base.startup import load_tf_agents
 from .arguments import GinParams, PathLike, as_lines
 
 if TYPE_CHECKING:
-    from ..runs.archives import Record
+    pass
 
 _FORMATS = "saved_model", "tflite", "onnx", "c"
-
-
-def record(
-    root_dir: PathLike,
-    *,
-    output: PathLike,
-    episodes: int = 10,
-    checkpoint: str | int = "latest",
-    env: str | Callable[..., object] | None = None,
-    gin_params: GinParams = (),
-    seed: int = 0,
-    trust: bool = False,
-) -> "Record":
-    """Writes episodes of a stored policy to the new folder `output`, as a Minari dataset.
-
-    The other arguments are as for `evaluate`.
-
-    Returns:
-        The episodes' scores as `evaluate` gives them, their `steps` and the `dataset_id`.
-    """
-    from ..config.importing import working_folder_importable
-    from ..runs.folder import RunFolder
-
-    with working_folder_importable():
-        run = RunFolder.existing(root_dir)
-        load_tf_agents()
-        from ..training.playing import recording, scoring
-        from ..training.starting.identity import identity
-
-        env_function = identity(env) if callable(env) else None
-        playing = scoring.Playing(
-            run, checkpoint, episodes, env, as_lines(gin_params), seed, trust, env_function
-        )
-        return recording.record(playing, os.fspath(output))
 
 
 def export(

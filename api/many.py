@@ -137,17 +137,32 @@ def tune(
 
 
 def compare(
-    folders: PathLike | Sequence[PathLike], *, output: PathLike | None = None
+    folders: PathLike | Sequence[PathLike],
+    *,
+    output: PathLike | None = None,
+    references: PathLike | Mapping[str, Sequence[float]] | None = None,
 ) -> "list[Record]":
-    """Returns what `antics compare --json` prints. `output` is a file for the curves."""
+    """Returns what `antics compare --json` prints.
+
+    Args:
+        folders: Runs, or folders above them.
+        output: A file for the curves.
+        references: For each task, the returns that count as 0 and as 1 in a sum over tasks. It may
+            also be a JSON file of those.
+    """
+    from ..runs import methods
     from ..runs.compare import find_groups
 
+    ends = None if references is None else methods.read_references(references)
     groups = find_groups(as_list(folders))
+    totals = methods.over_tasks(groups, ends)
     if output:
         from ..runs import plots
 
         plots.draw(groups, os.fspath(output))
-    return [group.summary() for group in groups]
+    return [
+        group.summary() | {"over_tasks": total} for group, total in zip(groups, totals, strict=True)
+    ]
 
 
 @contextlib.contextmanager

@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from ..base.errors import ConfigError
 from ..base.startup import load_tf_agents
 from .arguments import GinParams, PathLike, as_lines, as_list
 
@@ -138,79 +137,6 @@ def _workers_started_early(
     if env:
         bound["Env.id"] = env
     return head_start(bound)
-
-
-def evaluate(
-    root_dir: PathLike,
-    *,
-    episodes: int = 10,
-    checkpoint: str | int = "latest",
-    env: str | Callable[..., object] | None = None,
-    gin_params: GinParams = (),
-    seed: int = 0,
-    video: PathLike | None = None,
-    trust: bool = False,
-) -> "Record":
-    """Scores a stored policy, and writes nothing to its folder.
-
-    Args:
-        root_dir: The run.
-        episodes: How many to score.
-        checkpoint: "latest", "best" or a step.
-        env: Another environment than the run's.
-        gin_params: Bindings, such as other `Env.kwargs`.
-        seed: Of the environments.
-        video: An .mp4 or .gif file in which to film one episode.
-        trust: Whether to run code that only the run's config names.
-
-    Returns:
-        The fields of `antics eval --json`.
-    """
-    from ..config import importing
-    from ..runs.folder import RunFolder
-
-    film = None if video is None else os.fspath(video)
-    if film is not None and not film.lower().endswith((".mp4", ".gif")):
-        raise ConfigError(f"A video's name must end in .mp4 or .gif, not '{film}'.")
-    with importing.working_folder_importable():
-        run = RunFolder.existing(root_dir)
-        load_tf_agents()
-        from ..training.playing import scoring
-        from ..training.starting.identity import identity
-
-        env_function = identity(env) if callable(env) else None
-        playing = scoring.Playing(
-            run, checkpoint, episodes, env, as_lines(gin_params), seed, trust, env_function
-        )
-        return scoring.evaluate(playing, film)
-
-
-def play(
-    root_dir: PathLike,
-    *,
-    episodes: int = 10,
-    checkpoint: str | int = "latest",
-    env: str | Callable[..., object] | None = None,
-    gin_params: GinParams = (),
-    seed: int = 0,
-    port: int = 0,
-    trust: bool = False,
-) -> None:
-    """Shows a run's policy live. The arguments are those of `evaluate`.
-
-    A robot is driven from a page on loopback, at `port` or at any that is free, until the process
-    is interrupted. Any other env plays its `episodes` in its own window.
-    """
-    from ..config import importing
-    from ..runs.folder import RunFolder
-
-    with importing.working_folder_importable():
-        run = RunFolder.existing(root_dir)
-        load_tf_agents()
-        from ..training.playing import live, scoring
-
-        playing = scoring.Playing(run, checkpoint, episodes, env, as_lines(gin_params), seed, trust)
-        live.play(playing, port, announce=lambda line: print(line, flush=True))
 
 
 def load_policy(

@@ -4,7 +4,7 @@ import contextlib
 
 from absl import flags
 
-from ..base.errors import ConfigError
+from ..base.errors import AnticsError, ConfigError
 from ..base.gin_text import dataset_binding, teacher_binding
 from ..runs.archives import Record
 
@@ -117,6 +117,17 @@ def seeds(values: flags.FlagValues) -> list[int]:
     if values.seeds and values.seed is not None:
         raise ConfigError("Give --seed or --seeds, not both.")
     return [int(seed) for seed in values.seeds]
+
+
+def raise_if_any_failed(results: Record, output: str) -> None:
+    """Takes the results of several runs, by name. `output` is printed all the same."""
+    failed = {name: each["exit_status"] for name, each in results.items() if "error" in each}
+    if failed:
+        retry_is_useless = set(failed.values()) == {ConfigError.exit_status}
+        kind = ConfigError if retry_is_useless else AnticsError
+        error = kind(f"{len(failed)} of {len(results)} runs failed: {', '.join(failed)}.")
+        error.output = output
+        raise error
 
 
 def define_parallel(values: flags.FlagValues) -> None:

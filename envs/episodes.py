@@ -17,6 +17,7 @@ class Episode(NamedTuple):
     length: int
     info: dict[str, float]
     parts: int = 1  # The env's own episodes since the last score, such as the lives of a game.
+    seed: int | None = None  # That of its reset, where an evaluation knows it.
 
 
 class EpisodeCounter:

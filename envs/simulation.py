@@ -35,6 +35,7 @@ class Simulation:
         seed_every_episode: Whether that takes a seed at every reset, and not only at the first.
             `trial.try_out` finds these two out.
         max_replay_seconds: The longest that `restore` may take.
+        first_seeds: Those of the last `reset`, by env, if the backend seeds each env by itself.
     """
 
     def __init__(self, batch: EnvBatch, check_for_stop: Callable[[], None]):
@@ -46,6 +47,7 @@ class Simulation:
         self.is_deterministic = True
         self.seed_every_episode = False
         self.max_replay_seconds = 60.0
+        self.first_seeds: dict[int, int] = {}
         self._check_for_stop = check_for_stop
         self._check_rows = RowCheck(self.task)
         self._journal = Journal(batch.size)
@@ -96,7 +98,9 @@ class Simulation:
         # Of 31 bits, as some simulators take a signed seed.
         seeds = [int(child.generate_state(1)[0]) >> 1 for child in children]
         self._steps_since_reset = 0
-        return self._record(None, self.batch.reset(seeds, self.seed_every_episode))
+        steps = self.batch.reset(seeds, self.seed_every_episode)
+        self.first_seeds = {env: seeds[env] for env in steps.starts}
+        return self._record(None, steps)
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> np.ndarray:
         """The envs that `restart` lists begin a new episode, in place of their step."""

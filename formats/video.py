@@ -1,4 +1,4 @@
-"""Films one episode of a policy, without a display."""
+"""Films one episode without a display."""
 
 import contextlib
 import dataclasses
@@ -8,13 +8,11 @@ import logging
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
-from ..agents.policies.policy import Policy
 from ..base.errors import ConfigError, cause_line
 from ..base.typed_json import EncodedAttributes
 from ..envs import Env
@@ -28,21 +26,25 @@ _log = logging.getLogger(__name__)
 _MAX_STEPS = 2000
 _MAX_FRAME_RATE = {".mp4": 31, ".gif": 21}
 _GIF_COLOURS = 64
+# Is given an env, and returns what takes one step in it.
+MakeStepper = Callable[[BatchedEnvironment], Callable[[], object]]
 
 
-def film(policy: Policy, env: Env, seed: int, path: str, attributes: EncodedAttributes) -> None:
+def film(
+    make_stepper: MakeStepper, env: Env, seed: int, path: str, attributes: EncodedAttributes
+) -> None:
     """Writes an .mp4 or a .gif to `path`. `attributes` are set on the env first."""
     single = dataclasses.replace(env, count=1, log_info=(), log_info_sum=(), log_info_mean=())
     single = backend_for(env).for_filming(single)
     suffix = Path(path).suffix.lower()
     try:
         try:
-            video = _play_and_encode(policy, single, seed, suffix, attributes)
+            video = _play_and_encode(make_stepper, single, seed, suffix, attributes)
         except WorkerError:
             # Without a display, an old pygame needs this driver. It is not tried first, as some
             # envs draw nothing with it.
             with _dummy_video_driver():
-                video = _play_and_encode(policy, single, seed, suffix, attributes)
+                video = _play_and_encode(make_stepper, single, seed, suffix, attributes)
     except WorkerError as error:
         raise ConfigError(
             f"{env.name} could not draw with render_mode='rgb_array' ({cause_line(error)}). "
@@ -63,24 +65,23 @@ def _dummy_video_driver() -> Iterator[None]:
 
 
 def _play_and_encode(
-    policy: Policy, env: Env, seed: int, suffix: str, attributes: EncodedAttributes
+    make_stepper: MakeStepper, env: Env, seed: int, suffix: str, attributes: EncodedAttributes
 ) -> bytes:
     # In a worker, because a renderer that lacks its display can crash the whole process.
     with BatchedEnvironment(env, workers=1, seed=seed, worker_restarts=0) as environment:
         environment.simulation.set_attributes(attributes)
         steps_per_second = environment.task.frames_per_second
         steps_per_frame = math.ceil(steps_per_second / _MAX_FRAME_RATE[suffix])
-        frames = _frames(policy, environment, steps_per_frame)
+        frames = _frames(make_stepper, environment, steps_per_frame)
         encode = _encode_gif if suffix == ".gif" else _encode_mp4
         return encode(frames, steps_per_second / steps_per_frame)
 
 
 def _frames(
-    policy: Policy, environment: BatchedEnvironment, steps_per_frame: int
+    make_stepper: MakeStepper, environment: BatchedEnvironment, steps_per_frame: int
 ) -> Iterator[np.ndarray]:
-    act = tf.function(policy.action, autograph=False)
-    state = policy.get_initial_state(1)
-    time_step = environment.reset()
+    take_step = make_stepper(environment)
+    environment.start()
     all_black = True
     for step in range(_MAX_STEPS):
         if step % steps_per_frame == 0:
@@ -89,8 +90,7 @@ def _frames(
             yield frame
         if environment.episodes.take_finished():  # A game with lives goes on past a last step.
             break
-        action, state, _ = act(time_step, state)
-        time_step = environment.step(action)
+        take_step()
     else:
         _log.info("The video shows the first %d steps of the episode.", _MAX_STEPS)
     if all_black:

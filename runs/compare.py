@@ -13,7 +13,7 @@ import numpy as np
 
 from ..base.errors import ConfigError
 from .archives import Record
-from .folder import RUN
+from .folder import run_roots
 from .outcomes import RunOutcome, read_outcome
 from .storage import open_storage
 
@@ -36,10 +36,16 @@ class SeedGroup:
     settings: dict[str, str]
     runs: list[RunOutcome]
 
+    @property
+    def scores(self) -> list[float]:
+        """Those of the runs that have finished."""
+        finished = [run for run in self.runs if run.status == "finished"]
+        return [run.score for run in finished if run.score is not None]
+
     def summary(self) -> Record:
         """Returns what `antics compare --json` prints. Only finished runs are averaged."""
         finished = [run for run in self.runs if run.status == "finished"]
-        scores = [run.score for run in finished if run.score is not None]
+        scores = self.scores
         run_fields = "root", "status", "env_steps", "seconds", "score", "error"
         return {
             "name": self.name,
@@ -95,10 +101,10 @@ def _find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[str]:
     """Returns each run's root once, also if several of the folders hold it."""
     roots = []
     for storage in map(open_storage, folders):
-        found = [name for name in storage.names() if posixpath.basename(name) == RUN]
+        found = run_roots(storage)
         if not found:
             raise ConfigError(f"There is no run in or below {storage.root}.")
-        roots += [posixpath.dirname(f"{storage.root}/{name}") for name in found]
+        roots += found
     return list(dict.fromkeys(roots))
 
 
@@ -155,6 +161,7 @@ def table(summaries: list[Record]) -> str:
         title = _wrapped(f"On {env or 'an env that cannot be read'}:") if len(by_env) > 1 else []
         sections.append([*title, *_ranking(groups)])
         sections.append(_best_run(groups))
+    sections.append(_over_tasks(summaries))
     sections.append(_runs_left_out(summaries))
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
@@ -183,6 +190,28 @@ def _best_run(summaries: list[Record]) -> list[str]:
         return []
     best = max(finished, key=lambda run: run["score"])
     return _wrapped(f"The best run scores {best['score']:.5g}: {best['root']}")
+
+
+def _over_tasks(summaries: list[Record]) -> list[str]:
+    totals = [each["over_tasks"] for each in summaries if each.get("over_tasks")]
+    methods = {total["method"]: total for total in totals}
+    if not methods:
+        return []
+    lines = _wrapped(
+        f"Over {len(totals[0]['tasks'])} tasks, with 95% intervals. On each task, "
+        f"{totals[0]['scale']}."
+    )
+    for total in sorted(methods.values(), key=lambda total: total["iqm"], reverse=True):
+        iqm = _with_interval(total["iqm"], total["iqm_interval"])
+        lines += _wrapped(f"{total['method']}: interquartile mean {iqm}")
+        for other, chance in total["probability_of_improvement"].items():
+            probability = _with_interval(chance["probability"], chance["interval"])
+            lines += _wrapped(f"beats {other} with probability {probability}", "  ")
+    return lines
+
+
+def _with_interval(value: float, interval: list[float] | None) -> str:
+    return f"{value:.2f} ({interval[0]:.2f} to {interval[1]:.2f})" if interval else f"{value:.2f}"
 
 
 def _runs_left_out(summaries: list[Record]) -> list[str]:

@@ -5,6 +5,7 @@ import importlib.metadata
 import json
 import os
 import platform
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -164,6 +165,20 @@ class RunFolder:
         if not isinstance(value, dict):
             raise ConfigError(f"{self.root}/{name} is damaged: it is no JSON object.")
         return value
+
+
+def run_roots(storage: Storage) -> list[str]:
+    """Returns the root of each run in or below a folder."""
+    found = [name for name in storage.names() if posixpath.basename(name) == RUN]
+    return [posixpath.dirname(f"{storage.root}/{name}") for name in found]
+
+
+def runs_below(folder: str | os.PathLike[str]) -> dict[str, str]:
+    """Returns the roots by their paths within the folder, unless that is a run itself."""
+    storage = open_storage(folder)
+    if storage.read(RUN) is not None:
+        return {}
+    return {root.removeprefix(f"{storage.root}/"): root for root in run_roots(storage)}
 
 
 def run_info(env_name: str, specs: Record) -> Record:

@@ -45,6 +45,7 @@ class RunOutcome:
         env_name: Of the env that evaluates.
         conditions: All that sets it apart from another run, but for its seed and its machine.
         task: Those of the conditions that say what is scored. Returns compare only within one.
+        method: What was asked for beside the task and the budget, as lines of gin.
         score: Of the last evaluation, if it has finished.
         folder: None if the run cannot be read.
     """
@@ -54,6 +55,7 @@ class RunOutcome:
     env_name: str = ""
     conditions: dict[str, str] = dataclasses.field(default_factory=dict)
     task: dict[str, str] = dataclasses.field(default_factory=dict)
+    method: tuple[str, ...] = ()
     env_steps: int = 0
     seconds: float | None = None
     score: float | None = None
@@ -83,6 +85,7 @@ def read_outcome(root: str) -> RunOutcome:
         return RunOutcome(root, "failed", error=str(error))
     run = RunOutcome(root, folder=folder, conditions=conditions, task=_task_of(conditions))
     run.env_name = run.task.get("Env.id", "").strip("'") or folder.info.get("env_id", "")
+    run.method = _method_of(folder, run)
     match result:
         case {
             "env_steps": int(env_steps),
@@ -120,6 +123,19 @@ def _conditions_of(folder: RunFolder) -> dict[str, str]:
         # Its config has only the latest settings, so no other run is known to be like it.
         conditions[CHANGED_SETTINGS] = f"while {folder.root} trained"
     return conditions
+
+
+def _method_of(folder: RunFolder, run: RunOutcome) -> tuple[str, ...]:
+    """Goes by the command, as the settings that `ppo` chooses differ from task to task."""
+    conditions = [f"{name} = {value}" for name, value in sorted(run.conditions.items())]
+    lines = folder.info.get("command", conditions)  # Formats 1 to 3 did not store it.
+    not_of_the_method = {*run.task, "Env.id", "Experiment.steps", "Experiment.seed"}
+    return tuple(
+        line
+        for line in map(str, lines)
+        if not line.startswith(("--env=", "import "))
+        and line.partition(" = ")[0].rpartition("/")[2] not in not_of_the_method
+    )
 
 
 def _env_function_of(folder: RunFolder) -> str:

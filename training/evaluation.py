@@ -9,9 +9,6 @@ import numpy as np
 from tf_agents.trajectories import Trajectory
 
 from ..agents.optimizing.replicas import Replicas
-from ..agents.policies.policy import Policy
-from ..agents.policies.sampling import SamplingPolicy
-from ..agents.randomness import RandomStream, Stream
 from ..base.errors import ConfigError
 from ..base.typed_json import EncodedAttributes
 from ..envs import Env
@@ -23,7 +20,7 @@ from ..envs.tf_environment import BatchedEnvironment
 from .experiment import Evaluation, Machine
 from .reporting import console
 from .reporting.totals import EpisodeTotals
-from .sources.driver import Driver
+from .sources.players import Drives, Player
 
 _log = logging.getLogger(__name__)
 _SEED_STREAM = 1  # Training has 0.
@@ -33,28 +30,29 @@ _HORIZON = 250  # The most batched steps in one call of the driver.
 class Evaluator:
     """Every evaluation plays the same episodes, so that its scores compare.
 
-    Usually that takes only the same seeds, and several copies of the env play side by side. But an
-    env may walk through data in order, and then its copies would all play the same rows. For such
-    an env the evaluation is sequential: one copy, newly made each time, plays every episode.
+    Usually that takes only a seed for each episode, and several copies of the env play side by
+    side. But an env may walk through data in order, and then its copies would all play the same
+    rows. For such an env the evaluation is sequential: one copy, newly made each time, plays every
+    episode.
 
     Attributes:
         described: The env's settings, with the number of copies that play.
         env: Those copies, once they are open.
-        acting_policy: The policy itself, or one that samples it.
     """
 
     def __init__(
         self,
-        policy: Policy,
+        player: Player,
         env: Env,
-        specs: Description,
+        specs: Description | None,
         settings: Evaluation,
         machine: Machine,
         seed: int,
         replicas: Replicas,
         check_for_stop: Callable[[], None] = lambda: None,
     ):
-        self.policy = policy
+        """`specs` describes the task that the player is for, or is None if it takes any."""
+        self.player = player
         self._settings = settings
         self._specs = specs
         self._machine = machine
@@ -62,18 +60,19 @@ class Evaluator:
         self._info_keys = env.info_keys
         self._replica_index = replicas.index
         self._seed = [seed, _SEED_STREAM, replicas.index]
-        self._noise = RandomStream(seed, replicas.index, Stream.EVALUATING)
         # This replica's shares.
         self._episodes = len(range(replicas.index, settings.episodes, replicas.count))
         self._steps = len(range(replicas.index, settings.steps or 0, replicas.count))
         count = env.count if settings.steps else max(1, min(env.count, self._episodes))
-        self.described = dataclasses.replace(env.masked_as(specs).for_evaluation(), count=count)
+        masked = env.masked_as(specs) if specs else env
+        self.described = dataclasses.replace(masked.for_evaluation(), count=count)
         if self.described.action_mask:
             _log.info("The policy takes only the actions that the mask of %s allows.", env.name)
         self._is_open = False
         self._owns_env = False
         self._is_sequential = False
         self._has_played = False
+        self._episodes_ended = 0  # In this evaluation.
 
     def open(self, seed_every_episode: bool | None = None) -> None:
         """Starts the envs and checks them. The first `run` does, if nothing has.
@@ -103,7 +102,8 @@ class Evaluator:
     def _open_envs(self, machine: Machine) -> None:
         self._use(machine.open(self.described, self._seed, self._check_for_stop))
         self._owns_env = True
-        check_same_spaces(self._specs, self.env.task.describe(), self.described.name)
+        if self._specs:
+            check_same_spaces(self._specs, self.env.task.describe(), self.described.name)
 
     def _open_sequential(self) -> None:
         self._is_sequential = True
@@ -167,17 +167,25 @@ class Evaluator:
     def _use(self, env: BatchedEnvironment) -> None:
         self.env = env
         self._is_open = True
-        self.acting_policy = self.policy
-        if not self._settings.deterministic:
-            self.acting_policy = SamplingPolicy(self.policy, self._noise)
-        self.driver = Driver(env, self.acting_policy, _HORIZON, record=False)
+        self.driver = self.player.driver(env, _HORIZON, record=False)
 
     def run(self, attributes: EncodedAttributes | None = None) -> EpisodeTotals:
         """Evaluates, with these attributes set on the envs. Returns this replica's totals."""
-        self.begin(attributes)
         if self._settings.steps:
+            self.begin(attributes)
             return EpisodeTotals.of(self._info_keys, self._steps, self._run_steps())
-        episodes = [each for _, ended in self.play(self.driver) for each in ended]
+        return self.totals_of(self.episodes(attributes))
+
+    def episodes(self, attributes: EncodedAttributes | None = None) -> list[Episode]:
+        """Plays `Evaluation.episodes`, and returns them in the order of their seeds."""
+        self.begin(attributes)
+        episodes = []
+        for quotas in self.rounds():
+            ended = [each for _, counted in self.play(self.driver, quotas) for each in counted]
+            episodes += sorted(ended, key=lambda episode: episode.env)
+        return episodes
+
+    def totals_of(self, episodes: list[Episode]) -> EpisodeTotals:
         return EpisodeTotals.of(self._info_keys, sum(each.length for each in episodes), episodes)
 
     def begin(self, attributes: EncodedAttributes | None = None) -> None:
@@ -192,31 +200,50 @@ class Evaluator:
             self.env.remake()
         self._has_played = True
         self.env.simulation.set_attributes(attributes or {})
-        self._noise.counter.assign(0)
+        self.player.rewind()
         self.env.seed(self._seed)
         self.env.simulation.restart_every(None)
         self.env.episodes.take_finished()
+        self._episodes_ended = 0
 
-    def play(self, driver: Driver) -> Iterator[tuple[Trajectory | None, list[Episode]]]:
-        """Runs the driver until enough episodes have ended.
+    def rounds(self) -> Iterator[np.ndarray]:
+        """Resets the envs for each round, and yields how many episodes each is to play in it.
+
+        With a round for each seed, the episodes do not depend on the number of copies. Each env
+        has a quota, as taking the first to finish would favour short episodes.
+        """
+        copies = self.env.batch_size
+        # Either way, the env's episodes follow one another, which a new seed could undo.
+        seeds_only_once = self._is_sequential or self._settings.sequential is not None
+        round_size = max(self._episodes, 1) if seeds_only_once else copies
+        for first in range(0, self._episodes, round_size):
+            self.env.simulation.reset()
+            self.env.episodes.take_finished()
+            per_env, remainder = divmod(min(round_size, self._episodes - first), copies)
+            yield per_env + (np.arange(copies) < remainder)
+
+    def play(
+        self, driver: Drives, quotas: np.ndarray
+    ) -> Iterator[tuple[Trajectory | None, list[Episode]]]:
+        """Runs the driver until the episodes of a round have ended.
 
         Yields what each call of it returns, with the episodes that have ended in it and count.
         """
-        # Each env has a quota. Taking the first to finish would favour short episodes.
-        per_env, remainder = divmod(self._episodes, self.env.batch_size)
-        quotas = per_env + (np.arange(self.env.batch_size) < remainder)
+        left = quotas.copy()
+        seeds = dict(self.env.simulation.first_seeds)
 
         def status() -> str:
-            return f"{self._episodes - quotas.sum()} of {self._episodes} episodes have ended"
+            return f"{self._episodes_ended} of {self._episodes} episodes have ended"
 
         with self._showing_progress(status):
-            while quotas.any():
-                stretch = driver.run(max_episodes=int(quotas.sum()))
+            while left.any():
+                stretch = driver.run(max_episodes=int(left.sum()))
                 counted = []
                 for episode in self.env.episodes.take_finished():
-                    if quotas[episode.env]:
-                        quotas[episode.env] -= 1
-                        counted.append(episode)
+                    if left[episode.env]:
+                        left[episode.env] -= 1
+                        counted.append(episode._replace(seed=seeds.pop(episode.env, None)))
+                self._episodes_ended += len(counted)
                 yield stretch, counted
                 self._check_episodes_can_end()
 

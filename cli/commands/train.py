@@ -9,7 +9,7 @@ import json
 from absl import flags
 
 from ... import api
-from ...base.errors import AnticsError, ConfigError
+from ...base.errors import ConfigError
 from .. import common_flags
 
 
@@ -34,11 +34,6 @@ def run(values: flags.FlagValues) -> str:
     results = api.sweep(
         root_dir, seeds=seeds, sweeps=values.sweep, parallel=values.parallel, **shared
     )
-    failed = {name: each["exit_status"] for name, each in results.items() if "error" in each}
-    if failed:
-        retry_is_useless = set(failed.values()) == {ConfigError.exit_status}
-        kind = ConfigError if retry_is_useless else AnticsError
-        error = kind(f"{len(failed)} of {len(results)} runs failed: {', '.join(failed)}.")
-        error.output = json.dumps(results)
-        raise error
-    return json.dumps(results)
+    output = json.dumps(results)
+    common_flags.raise_if_any_failed(results, output)
+    return output

@@ -15,6 +15,7 @@ from antics.envs.checking import data_order
 from antics.envs.checking.check import check
 from antics.training import evaluation
 from antics.training.experiment import Evaluation, Machine
+from antics.training.sources.players import RulePlayer
 
 
 class Rows(gymnasium.Env):
@@ -80,16 +81,15 @@ def test_a_walk_is_noticed_in_a_long_series(kwargs, rewinds):
 
 
 @pytest.fixture
-def open_evaluator(monkeypatch):
+def open_evaluator():
     """Opens the envs for evaluation, with no policy to play on them."""
-    monkeypatch.setattr(evaluation, "Driver", lambda *_, **__: None)
 
     def opened(make, sequential=None):
         env = Env(make, count=2)
         specs = make_batch(env, 1).task.describe()
         settings = Evaluation(episodes=10, sequential=sequential)
         evaluator = evaluation.Evaluator(
-            None, env, specs, settings, Machine(workers=0), 0, Replicas()
+            RulePlayer(lambda _: 0), env, specs, settings, Machine(workers=0), 0, Replicas()
         )
         with contextlib.closing(evaluator):
             evaluator.open()

@@ -8,8 +8,10 @@ from scripted import assert_same, tf
 
 import antics
 from antics.runs import archives
+from antics.runs.checkpoints import Progress
 from antics.runs.storage import open_storage
 from antics.training.reporting import console
+from antics.training.reporting.diagnosis import better_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +118,35 @@ def test_a_new_run_starts_from_anothers_model(shared_run, tmp_path):
         *({k: v for k, v in each.items() if k.startswith("model/")} for each in (start, source))
     )
     assert (start["updates"], start["optimizer/iterations"]) == (0, 0)
+
+
+def test_the_episodes_follow_from_the_seed_alone(shared_run):
+    def episodes(count):
+        flags = f"--root_dir={shared_run}", "--episodes=3", "--per_episode", "--json"
+        return call("eval", *flags, *bind(f"Env.count={count}", "Machine.workers=0")).json()
+
+    by_two, by_three = episodes(2)["per_episode"], episodes(3)["per_episode"]
+    by_rule = antics.evaluate(lambda _: [0], env="Pendulum-v1", episodes=3, per_episode=True)
+    seeds = [each["seed"] for each in by_rule["per_episode"]]
+    assert [each["seed"] for each in by_two] == [each["seed"] for each in by_three] == seeds
+    returns = [each["return"] for each in by_two]
+    assert [each["return"] for each in by_three] == pytest.approx(returns, rel=1e-3)
+
+
+def test_all_the_runs_of_a_sweep_are_scored_although_one_cannot_be(shared_run, tmp_path):
+    for name in ("a/seed-0", "b/seed-0"):
+        shutil.copytree(shared_run, tmp_path / name)
+    shutil.rmtree(tmp_path / "a/seed-0/checkpoints")
+    flags = f"--root_dir={tmp_path}", "--episodes=1", "--per_episode", *bind("Machine.workers=0")
+    outcome = call("eval", *flags).expect(2, "1 of 2 runs failed: a/seed-0")
+    assert "b/seed-0: Return" in outcome.out
+    assert "  seed " in outcome.out
+
+
+@pytest.mark.parametrize(
+    ("last", "deviation", "is_worse"), [(197, 50, True), (470, 0, False), (400, 200, False)]
+)
+def test_a_last_policy_that_is_clearly_worse_is_told_of(last, deviation, is_worse):
+    evaluation = {"return_mean": last, "return_std": deviation, "episodes": 10}
+    better = better_checkpoint(Progress(evaluation=evaluation, best_step=7, best_score=500))
+    assert better == ({"step": 7, "return_mean": 500} if is_worse else None)

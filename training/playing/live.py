@@ -6,84 +6,80 @@ import time
 from collections.abc import Callable
 
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
-from ...agents.policies.policy import Policy
 from ...base.errors import ConfigError, cause_line
 from ...base.typed_json import EncodedAttributes
 from ...envs import Env, Locomotion
 from ...envs.backends.registry import backend_for
 from ...envs.tf_environment import BatchedEnvironment
 from ...envs.workers.handle import WorkerError
-from . import scoring
+from ..sources.players import Player
 from .remote import Remote
+from .scoring import Opened
 
 _MOST_SECONDS_BEHIND = 0.25  # If drawing is slower than this, the robot goes in slow motion.
 _FRAME_SECONDS = 1 / 30
 _ENDLESS = 2**31 - 1
 
 
-def play(playing: scoring.Playing, port: int, announce: Callable[[str], None]) -> None:
-    """Plays `playing.episodes` in a window. A robot plays until the process is interrupted."""
-    with scoring.open_evaluator(playing) as (evaluator, attributes, _):
-        evaluator.close()
-        env = dataclasses.replace(evaluator.described, count=1)
-        if isinstance(env.id, Locomotion) and not env.wrappers:
-            task = env.id.changed(events=env.id.events | {"push": None})  # Only the user pushes.
-            endless = dataclasses.replace(env, id=task, max_episode_steps=_ENDLESS)
-            filmed = backend_for(env).for_filming(endless)
-            with Remote(env.id.commands, port) as remote:
-                player = _Player(evaluator.policy, filmed, playing.seed, attributes)
-                with player.environment:
-                    _drive(player, remote, announce)
-            return
-        try:
-            windowed = env.with_kwargs(render_mode="human")
-            player = _Player(evaluator.policy, windowed, playing.seed, attributes)
-            with player.environment:
-                _watch(player, playing.episodes, announce)
-        except WorkerError as error:
-            raise ConfigError(
-                f"{env.name} could not open its window with render_mode='human' "
-                f"({cause_line(error)}). Without a display, film it with `antics eval --video`."
-            ) from None
+def play(
+    opened: Opened, episodes: int, seed: int, port: int, announce: Callable[[str], None]
+) -> None:
+    """Plays the episodes in a window. A robot plays until the process is interrupted."""
+    evaluator, attributes, _, _ = opened
+    evaluator.close()
+    env = dataclasses.replace(evaluator.described, count=1)
+    if isinstance(env.id, Locomotion) and not env.wrappers:
+        task = env.id.changed(events=env.id.events | {"push": None})  # Only the user pushes.
+        endless = dataclasses.replace(env, id=task, max_episode_steps=_ENDLESS)
+        filmed = backend_for(env).for_filming(endless)
+        with Remote(env.id.commands, port) as remote:
+            stage = _Stage(evaluator.player, filmed, seed, attributes)
+            with stage.environment:
+                _drive(stage, remote, announce)
+        return
+    try:
+        windowed = env.with_kwargs(render_mode="human")
+        stage = _Stage(evaluator.player, windowed, seed, attributes)
+        with stage.environment:
+            _watch(stage, episodes, announce)
+    except WorkerError as error:
+        raise ConfigError(
+            f"{env.name} could not open its window with render_mode='human' "
+            f"({cause_line(error)}). Without a display, film it with `antics eval --video`."
+        ) from None
 
 
-class _Player:
+class _Stage:
     """Steps one env in a worker, as a renderer that lacks its display can crash its process."""
 
-    def __init__(self, policy: Policy, env: Env, seed: int, attributes: EncodedAttributes):
+    def __init__(self, player: Player, env: Env, seed: int, attributes: EncodedAttributes):
         self.environment = BatchedEnvironment(env, workers=1, seed=seed, worker_restarts=0)
         self.step_seconds = 1 / self.environment.task.frames_per_second
         self._attributes = attributes
-        self._act = tf.function(policy.action, autograph=False)
-        self._state = policy.get_initial_state(1)
-        self._time_step = None
+        self._driver = player.driver(self.environment, horizon=1, record=False)
 
     def step(self) -> None:
-        if self._time_step is None:
-            self.environment.simulation.set_attributes(self._attributes)
-            self._time_step = self.environment.reset()
-        action, self._state, _ = self._act(self._time_step, self._state)
-        self._time_step = self.environment.step(action)
+        self.environment.simulation.set_attributes(self._attributes)
+        self._driver.run()
 
 
-def _watch(player: _Player, episodes: int, announce: Callable[[str], None]) -> None:
+def _watch(stage: _Stage, episodes: int, announce: Callable[[str], None]) -> None:
     while episodes > 0:
-        due = time.monotonic() + player.step_seconds
-        player.step()
-        for episode in player.environment.episodes.take_finished():
+        due = time.monotonic() + stage.step_seconds
+        stage.step()
+        for episode in stage.environment.episodes.take_finished():
             announce(f"Return {episode.score:.5g} in {episode.length} steps.")
             episodes -= 1
         time.sleep(max(0, due - time.monotonic()))
 
 
-def _drive(player: _Player, remote: Remote, announce: Callable[[str], None]) -> None:
-    batch = player.environment.simulation.batch
+def _drive(stage: _Stage, remote: Remote, announce: Callable[[str], None]) -> None:
+    batch = stage.environment.simulation.batch
     batch.set_attribute("command", remote.command)
-    player.step()
-    remote.show(_as_jpeg(player.environment.render()))
+    stage.step()
+    remote.show(_as_jpeg(stage.environment.render()))
     announce(f"Open {remote.url} to drive the robot. Ctrl-C ends it.")
 
     simulated_until = time.monotonic()
@@ -94,10 +90,10 @@ def _drive(player: _Player, remote: Remote, announce: Callable[[str], None]) -> 
         for push in remote.take_pushes():
             batch.set_attribute("push", push)
         while simulated_until < started:
-            player.step()
-            simulated_until += player.step_seconds
-        player.environment.episodes.take_finished()
-        remote.show(_as_jpeg(player.environment.render()))
+            stage.step()
+            simulated_until += stage.step_seconds
+        stage.environment.episodes.take_finished()
+        remote.show(_as_jpeg(stage.environment.render()))
         time.sleep(max(0, started + _FRAME_SECONDS - time.monotonic()))
 
 

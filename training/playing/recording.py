@@ -1,10 +1,12 @@
-"""Plays a stored policy, and writes its episodes as a dataset."""
+"""Plays a stored policy or a function, and writes its episodes as a dataset."""
 
 import dataclasses
 import functools
 import shutil
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 
+import numpy as np
 import tensorflow as tf
 from gymnasium.envs.registration import EnvSpec
 from tf_agents.trajectories import Trajectory
@@ -23,20 +25,20 @@ from ...runs.archives import Record
 from ...runs.storage import open_storage
 from ..evaluation import Evaluator
 from ..reporting.totals import EpisodeTotals
-from ..sources.driver import Driver
 from ..sources.episodes import EpisodeSplitter
-from .scoring import Playing, open_evaluator
+from ..sources.players import Drives
+from .scoring import Opened
 
 _STEPS_PER_CALL = 64
 _SECONDS_FOR_A_HUNG_ENV = 8.0  # After a signal.
 
 
-def record(playing: Playing, output: str) -> Record:
+def record(opening: AbstractContextManager[Opened], output: str) -> Record:
     """Returns the episodes' scores, their steps and the dataset's id."""
     dataset_writer.check_is_new(output)
     stop = StopSignal()
     with (
-        open_evaluator(playing) as (evaluator, attributes, stored),
+        opening as (evaluator, attributes, name, _),
         stop.listening(),
         staging_folder(open_storage(output)) as folder,
     ):
@@ -45,20 +47,18 @@ def record(playing: Playing, output: str) -> Record:
         totals = EpisodeTotals.of(env.info_keys)
         remove_folder = functools.partial(shutil.rmtree, folder, ignore_errors=True)
         with stop.may_hang(_SECONDS_FOR_A_HUNG_ENV, rescue=remove_folder):
-            for episode, recordings in _play(evaluator, playing.episodes, attributes, stop.check):
+            for episode, recordings in _play(evaluator, attributes, stop.check):
                 for recording in recordings:
                     writer.add(recording)
                 steps = sum(len(recording.rewards) for recording in recordings)
                 totals += EpisodeTotals.of(env.info_keys, steps, [episode])
-        algorithm = f"Antics {stored.description['agent']}"
-        writer.publish({"algorithm_name": algorithm, "env_id": env.name})
+        writer.publish({"algorithm_name": name, "env_id": env.name})
     facts = {"steps": totals.steps, "dataset_id": dataset_writer.dataset_id(output)}
     return totals.report() | facts
 
 
 def _play(
     evaluator: Evaluator,
-    count: int,
     attributes: EncodedAttributes,
     check_for_stop: Callable[[], None],
 ) -> Iterator[tuple[Episode, list[Recording]]]:
@@ -67,12 +67,18 @@ def _play(
     A dataset's episode ends where the env's does. So a game has a recording for each of its lives.
     """
     evaluator.begin(attributes)
-    envs = evaluator.env.batch_size
-    driver = Driver(evaluator.env, evaluator.acting_policy, _STEPS_PER_CALL)
-    splitter = EpisodeSplitter(envs)
-    left_to_play = [len(range(env_index, count, envs)) for env_index in range(envs)]
-    ended_by_env: list[list[Recording]] = [[] for _ in range(envs)]
-    for steps, counted in evaluator.play(driver):
+    driver = evaluator.player.driver(evaluator.env, _STEPS_PER_CALL, record=True)
+    for quotas in evaluator.rounds():
+        yield from _play_round(evaluator, driver, quotas, check_for_stop)
+
+
+def _play_round(
+    evaluator: Evaluator, driver: Drives, quotas: np.ndarray, check_for_stop: Callable[[], None]
+) -> Iterator[tuple[Episode, list[Recording]]]:
+    splitter = EpisodeSplitter(len(quotas))
+    left_to_play = quotas.tolist()
+    ended_by_env: list[list[Recording]] = [[] for _ in quotas]
+    for steps, counted in evaluator.play(driver, quotas):
         check_for_stop()
         for env_index, columns in splitter.split(steps):
             if left_to_play[env_index]:  # An env that has played its share goes on.

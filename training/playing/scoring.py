@@ -1,30 +1,37 @@
-"""Plays the policy of a stored run."""
+"""Plays the policy of a stored run, or a plain function."""
 
 import contextlib
 import dataclasses
 import logging
+import math
 import reprlib
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import gin
 from gin.config_parser import BindingStatement
 
 from ...agents.optimizing.replicas import Replicas
 from ...base import gin_text, typed_json
-from ...base.errors import AnticsError, VideoError, first_message
+from ...base.errors import AnticsError, ConfigError, VideoError, first_message
 from ...base.gin_text import GinText
 from ...base.typed_json import EncodedAttributes
 from ...config import gin_files
 from ...config.bindings import Config
 from ...envs import Env
+from ...envs.batch import GAME_LENGTH, GAME_SCORE, NOT_SCORED
+from ...envs.episodes import Episode
+from ...envs.tf_environment import BatchedEnvironment
 from ...runs.archives import Record
 from ...runs.checkpoints import Progress
 from ...runs.folder import RunFolder
 from .. import robots
 from ..descriptions import task_of
 from ..evaluation import Evaluator
+from ..experiment import Evaluation, Machine
 from ..plan import Plan, require_env
 from ..reporting import console
+from ..sources.players import PolicyPlayer, Rule, RulePlayer
 from .loading import StoredAgent, load_checkpoint
 
 _log = logging.getLogger(__name__)
@@ -46,9 +53,23 @@ class Playing:
     env_function: str | None = None  # The `identity` of an `env` that is a function.
 
 
+class Opened(NamedTuple):
+    """A policy or a function, ready to play.
+
+    Attributes:
+        attributes: What the evaluator's envs are to get.
+        name: Of what plays.
+        facts: What a report says of it.
+    """
+
+    evaluator: Evaluator
+    attributes: EncodedAttributes
+    name: str
+    facts: Record
+
+
 @contextlib.contextmanager
-def open_evaluator(playing: Playing) -> Iterator[tuple[Evaluator, EncodedAttributes, StoredAgent]]:
-    """Yields it open, with the attributes that its envs are to get, and the checkpoint."""
+def open_run(playing: Playing) -> Iterator[Opened]:
     run = playing.run
     checkpoint = load_checkpoint(run, playing.which)
     stored_config = run.config_text_at(checkpoint.progress.steps)
@@ -63,30 +84,67 @@ def open_evaluator(playing: Playing) -> Iterator[tuple[Evaluator, EncodedAttribu
         policy = stored.policy()
         settings = dataclasses.replace(plan.evaluation, episodes=playing.episodes, steps=None)
         eval_env = plan.separate_eval_env or plan.env
+        player = PolicyPlayer(policy, settings.deterministic, playing.seed)
         evaluator = Evaluator(
-            policy, eval_env, task_of(policy.spec), settings, plan.machine, playing.seed, Replicas()
+            player, eval_env, task_of(policy.spec), settings, plan.machine, playing.seed, Replicas()
         )
         cleanup.callback(evaluator.close)
         evaluator.open()
         config.check_all_used()
         attributes = _env_attributes(playing, checkpoint.progress, eval_env, stored_config)
-        yield evaluator, attributes, stored
+        name = f"Antics {stored.description['agent']}"
+        yield Opened(evaluator, attributes, name, {"env_steps": checkpoint.progress.steps})
 
 
-def evaluate(playing: Playing, video: str | None) -> Record:
+@contextlib.contextmanager
+def open_rule(
+    rule: Rule, env: str | Callable | None, episodes: int, gin_params: Sequence[str], seed: int
+) -> Iterator[Opened]:
+    with console.shown(), Config() as config, contextlib.ExitStack() as cleanup:
+        # The function gets the env's own observation, to which a mask would be added.
+        config.apply([GinText("Env.action_mask = False", "the default for a function")])
+        config.override(gin_params, env=env)
+        if "id" not in gin.get_bindings("antics.Env", resolve_references=False):
+            raise ConfigError("A function has no env of its own. Give one as env=.")
+        single = dataclasses.replace(Env(), count=1)
+        settings = dataclasses.replace(Evaluation(), episodes=episodes, steps=None)
+        machine = Machine()
+        machine.workers = machine.workers or 0
+        evaluator = Evaluator(RulePlayer(rule), single, None, settings, machine, seed, Replicas())
+        cleanup.callback(evaluator.close)
+        evaluator.open()
+        config.check_all_used()
+        yield Opened(evaluator, {}, getattr(rule, "__name__", type(rule).__name__), {})
+
+
+def evaluate(opened: Opened, seed: int, video: str | None, per_episode: bool) -> Record:
     """Returns the fields of `antics eval --json`. `video` is a file to film an episode in."""
-    with open_evaluator(playing) as (evaluator, attributes, stored):
-        step = stored.checkpoint.progress.steps
-        report = evaluator.run(attributes).report() | {"env_steps": step}
-        evaluator.close()
-        if video:
-            from ...formats.video import film
+    evaluator = opened.evaluator
+    episodes = evaluator.episodes(opened.attributes)
+    report: Record = evaluator.totals_of(episodes).report() | opened.facts
+    if per_episode:
+        report["per_episode"] = [_describe(episode) for episode in episodes]
+    evaluator.close()
+    if video:
+        from ...formats.video import film
 
-            try:
-                film(evaluator.policy, evaluator.described, playing.seed, video, attributes)
-            except AnticsError as error:
-                raise VideoError(f"--video failed: {first_message(error)}", report) from None
-        return report
+        def make_stepper(env: BatchedEnvironment) -> Callable[[], object]:
+            return evaluator.player.driver(env, horizon=1, record=False).run
+
+        try:
+            film(make_stepper, evaluator.described, seed, video, opened.attributes)
+        except AnticsError as error:
+            raise VideoError(f"--video failed: {first_message(error)}", report) from None
+    return report
+
+
+def _describe(episode: Episode) -> Record:
+    info = {
+        key: value if math.isfinite(value) else None  # JSON has no such numbers.
+        for key, value in episode.info.items()
+        if key not in (GAME_SCORE, GAME_LENGTH, NOT_SCORED)
+    }
+    return {"seed": episode.seed, "return": episode.score, "length": episode.length, "info": info}
 
 
 def _configure(config: Config, playing: Playing, stored_config: GinText) -> None:

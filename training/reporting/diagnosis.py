@@ -8,6 +8,8 @@ from collections.abc import Mapping
 import numpy as np
 from tf_agents.trajectories import StepType, Trajectory
 
+from ...runs.archives import Record
+from ...runs.checkpoints import Progress
 from ..callbacks import Run
 
 _log = logging.getLogger(__name__)
@@ -137,6 +139,18 @@ class Diagnosis:
             "The critic explains nothing of the returns (value/explained_variance stays near 0). "
             "Give it the observations that the reward depends on, and keep normalize_values on."
         )
+
+
+def better_checkpoint(progress: Progress) -> Record | None:
+    """Returns the best evaluation, if the last is worse by over a tenth and by more than luck."""
+    last = progress.evaluation
+    if not last or progress.best_score is None:
+        return None
+    loss = progress.best_score - last["return_mean"]
+    standard_error = last["return_std"] / math.sqrt(last["episodes"])
+    if loss <= max(0.1 * abs(progress.best_score), 2 * standard_error):
+        return None
+    return {"step": progress.best_step, "return_mean": progress.best_score}
 
 
 def _saturated_actions(is_bounded: np.ndarray, samples: np.ndarray) -> str | None:

@@ -18,7 +18,7 @@ from .. import devices
 from ..callbacks import Callback, Run
 from ..plan import Plan
 from .console import SECONDS_BETWEEN_LINES, Console, details, score_text
-from .diagnosis import Diagnosis
+from .diagnosis import Diagnosis, better_checkpoint
 from .totals import EpisodeTotals, episode_tags
 
 _log = logging.getLogger(__name__)
@@ -171,12 +171,21 @@ class Reporter(Callback):
         reason = progress.stop_reason or f"The budget of {run.budget} steps is spent."
         _log.info("Finished at step %d, after %.0f s. %s", progress.steps, progress.seconds, reason)
         speed = progress.timed_steps / progress.timed_seconds if progress.timed_seconds else None
+        better = better_checkpoint(progress)
+        if better:
+            _log.warning(
+                "The policy of step %d scored %.5g, clearly more than the last. Take it with "
+                "--checkpoint=best.",
+                better["step"],
+                better["return_mean"],
+            )
         return {
             "env_steps": progress.steps,
             "seconds": progress.seconds,
             "steps_per_second": speed,
             "evaluation": progress.evaluation,
             "stop_reason": reason,
+            "better_checkpoint": better,
         }
 
 

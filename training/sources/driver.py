@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 from tf_agents.policies.tf_policy import TFPolicy
-from tf_agents.trajectories import PolicyStep, Trajectory
+from tf_agents.trajectories import PolicyStep, TimeStep, Trajectory
 
 from ...agents.graphs import compiled, trace
 from ...agents.types import Nest, Tensor
@@ -117,19 +117,25 @@ class Driver:
             by_time = array.stack()
             return tf.transpose(by_time, [1, 0, *range(2, by_time.shape.rank)])
 
-        def of_next_step(column: Tensor) -> Tensor:
-            # Zeros after the end make the last row's next step FIRST.
-            return tf.pad(column[:, 1:], [[0, 0], [0, 1]])
-
         with tf.device(_RECORDING_DEVICE):
             packed, action, info = tf.nest.map_structure(by_env, recorded)
             time_steps = self._env.unpack(packed)
-        return Trajectory(
-            step_type=time_steps.step_type,
-            observation=time_steps.observation,
-            action=action,
-            policy_info=info,
-            next_step_type=of_next_step(time_steps.step_type),
-            reward=of_next_step(time_steps.reward),
-            discount=of_next_step(time_steps.discount),
-        )
+        return as_trajectory(time_steps, action, info)
+
+
+def as_trajectory(time_steps: TimeStep, action: Nest, info: Nest) -> Trajectory:
+    """Joins columns of [envs, steps + 1]."""
+
+    def of_next_step(column: Tensor) -> Tensor:
+        # Zeros after the end make the last row's next step FIRST.
+        return tf.pad(column[:, 1:], [[0, 0], [0, 1]])
+
+    return Trajectory(
+        step_type=time_steps.step_type,
+        observation=time_steps.observation,
+        action=action,
+        policy_info=info,
+        next_step_type=of_next_step(time_steps.step_type),
+        reward=of_next_step(time_steps.reward),
+        discount=of_next_step(time_steps.discount),
+    )

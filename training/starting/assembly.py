@@ -28,6 +28,7 @@ from ..callbacks import by_name
 from ..evaluation import Evaluator, check_same_spaces
 from ..plan import Plan, configure
 from ..running.components import Components
+from ..sources.players import PolicyPlayer
 from ..sources.source import OpenDataset, Source
 from .origins import Origin, StoredTeacher
 
@@ -65,7 +66,7 @@ def build(
     _try_out(env, plan.env, source, symmetries_to_check=[] if origin else symmetries)
 
     evaluator = Evaluator(
-        agent.policy,
+        PolicyPlayer(agent.policy, plan.evaluation.deterministic, seed, replicas.index),
         plan.eval_env,
         specs,
         plan.evaluation,

@@ -11,6 +11,7 @@ from ....base.errors import suggestion
 from ...env import Env
 
 _log = logging.getLogger(__name__)
+_PLAIN_NUMBERS = int | float | np.integer | np.floating | np.bool_
 
 
 class InfoReader:
@@ -44,7 +45,7 @@ class InfoReader:
 
     def numbers(self, index: int, info: object) -> dict[str, float]:
         """Returns the numbers of an episode. `info` is its last, and has been added."""
-        found = {}
+        found = _all_numbers(info)  # For `eval --per_episode`.
         for key in self._info_keys:
             number = as_number(_look_up(info, key))
             if number is not None:
@@ -87,6 +88,15 @@ def as_number(value: object) -> float | None:
     if array.size != 1 or array.dtype.kind not in "biuf":
         return None
     return float(array.item())
+
+
+def _all_numbers(info: object) -> dict[str, float]:
+    """Returns the entries that are plain numbers."""
+    if not isinstance(info, Mapping):
+        return {}
+    return {
+        str(key): float(value) for key, value in info.items() if isinstance(value, _PLAIN_NUMBERS)
+    }
 
 
 def _look_up(info: object, key: str) -> object:
