@@ -25,7 +25,8 @@ from .staging import reporting_write_errors
 _log = logging.getLogger(__name__)
 _MAX_STEPS = 2000
 _MAX_FRAME_RATE = {".mp4": 31, ".gif": 21}
-_GIF_COLOURS = 64
+_GIF_COLOURS = 128
+_FRAMES_FOR_A_PALETTE = 16
 # Is given an env, and returns what takes one step in it.
 MakeStepper = Callable[[BatchedEnvironment], Callable[[], object]]
 
@@ -100,7 +101,14 @@ def _frames(
 def _encode_gif(frames: Iterator[np.ndarray], rate: float) -> bytes:
     from PIL import Image
 
-    first, *rest = (Image.fromarray(frame).quantize(_GIF_COLOURS) for frame in frames)
+    pictures = list(frames)
+    # One palette for all. With one each, dark colours would flicker.
+    samples = np.concatenate(pictures[:: math.ceil(len(pictures) / _FRAMES_FOR_A_PALETTE)])
+    palette = Image.fromarray(samples).quantize(_GIF_COLOURS, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (
+        Image.fromarray(picture).quantize(palette=palette, dither=Image.Dither.NONE)
+        for picture in pictures
+    )
     buffer = io.BytesIO()
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=1000 / rate, loop=0)
     return buffer.getvalue()

@@ -19,6 +19,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      - run: .ci/install-test-tools
       - run: make ${{ matrix.target }} PYTHON=python
   train:
     strategy:

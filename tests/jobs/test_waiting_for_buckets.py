@@ -13,7 +13,8 @@ def denied_once(gcs, bucket_root):
     """The warning at that denial says for how long it would be retried."""
     open_storage(bucket_root).write("my.gin", b"include 'missing.gin'")
     statuses = iter([403])
-    gcs.behave(intercept=lambda *_: next(statuses, None))
+    folder = bucket_root.rpartition("/")[2]  # An earlier test's thread may still send requests.
+    gcs.behave(intercept=lambda _, path, __: next(statuses, None) if folder in path else None)
     return bucket_root
 
 

@@ -53,22 +53,34 @@ Env.symmetry = {bool(robot.mirror)}
         text += _for_a_biped()
     if on_terrain:
         text += _for_terrain(settings, robot)
-    return text
+    return text + _budget(robot, on_terrain)
+
+
+def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
+    if robot.build.is_biped:
+        steps = 24_000_000 if on_terrain else 7_000_000
+    else:
+        steps = 10_000_000 if on_terrain else 3_000_000
+    return f"""
+Experiment.steps = {steps:_}
+Evaluation.every = {steps // 4:_}
+"""
 
 
 def _for_a_biped() -> str:
     rewards = "".join(f"Rewards.{name} = {weight}\n" for name, weight in BIPED_REWARDS.items())
     return f"""
-# A biped takes longer to learn, and is also paid for flat feet that do not cross.
-Experiment.steps = 10_000_000
-Evaluation.every = 2_500_000
+# A biped topples seconds after the step that went wrong, so it looks further ahead.
+PPO.discount = 0.99
+PPO.gae_lambda = 0.9
+PolicyHead.initial_log_std = -1.5
 Mlp.tied = False
+# It is also paid for flat feet that do not cross.
 {rewards}"""
 
 
 def _for_terrain(settings: Locomotion, robot: LeggedRobot) -> str:
     terrain = guess_terrain(robot)
-    steps = 24_000_000 if robot.build.is_biped else 10_000_000
     return f"""
 # The ground. Each range goes from the lowest level to the highest.
 Terrain.kinds = {list(terrain.kinds)!r}
@@ -80,8 +92,6 @@ Terrain.tile = {terrain.tile}  # m. This is also the tread of a stair.
 
 # The policy sees the ground's heights. `distill` then teaches one that does without them.
 PPO.policy_inputs = ['sensors', 'scan']
-Experiment.steps = {steps:_}
-Evaluation.every = {steps // 5:_}
 Evaluation.episodes = 50
 
 # It lifts its feet higher, and may pitch and rise as the ground does.
