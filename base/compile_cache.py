@@ -199,4 +199,4 @@ def _failure_ignored() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        _log.debug("The cache of compiled code is of no use here: %s", error)
+        _log.info("Compiled code is not kept for later starts: %s", error)

@@ -62,6 +62,7 @@ class PPO(OnPolicyAgent):
 
     def _build_learner(self) -> None:
         super()._build_learner()
+        self.objective.state()  # Makes its variables, which a compiled update could not.
         self._units = 1  # In a minibatch of the update that is being traced.
 
     def _by_unit(self, rows: Tensor) -> Tensor:

@@ -215,6 +215,8 @@ class Mlp(Network):
 
     def _build_tied(self, view: View) -> Body:
         _check_layers(self, view.flat_size, self.sizes, self.activation)
+        if self.activation == "glu":
+            raise ConfigError("A tied Mlp cannot have 'glu', which mixes the symmetries' units.")
         units = [math.ceil(size / view.group.size) for size in self.sizes]
         gain = _HIDDEN_GAINS[self.initializer]
         initializer = functools.partial(kernel_initializer, self.initializer, gain)

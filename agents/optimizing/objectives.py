@@ -2,6 +2,7 @@
 
 import abc
 import dataclasses
+import functools
 import math
 from typing import Annotated
 
@@ -60,9 +61,10 @@ class KLPenalty(Objective):
     cutoff_weight: NonNegative = 1000.0
     brake_at: Positive | None = 6.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.penalty = tf.Variable(self.initial_penalty, trainable=False)
+    @functools.cached_property
+    def penalty(self) -> tf.Variable:
+        """Made late, as gin builds spare objectives, whose variables would renumber the graphs."""
+        return tf.Variable(self.initial_penalty, trainable=False)
 
     def loss(
         self, ratio: Tensor, advantage: Tensor, kl: Tensor, mask: Tensor

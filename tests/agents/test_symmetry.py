@@ -86,6 +86,12 @@ def test_tied_layers_respect_a_group_whose_elements_do_not_commute(memory):
     assert kernels == [(3, 3), (24, 2), (16, 3)]
 
 
+def test_an_activation_that_mixes_units_cannot_be_tied():
+    network = agents.Mlp(activation="glu", tied=True)
+    with pytest.raises(ConfigError, match="glu"):
+        agents.PPO(*specs(3, 2), symmetries=[MIRROR], policy_network=network)
+
+
 def test_without_a_symmetry_nothing_is_tied():
     agent = agents.PPO(*specs(3, 2), policy_network=agents.Mlp(sizes=(5, 7), tied=True))
     assert [weight.shape for weight in agent.actor.body.weights] == [(3, 5), (5,), (5, 7), (7,)]

@@ -164,3 +164,8 @@ def test_ctrl_c_in_an_evaluation_keeps_all_that_was_learnt(tmp_path):
     with pytest.raises(antics.Interrupted, match="The same command resumes"):
         train(root, *envs, steps=100, callbacks=[At(100, watch_the_evaluation)])
     assert checkpoint(root).progress.steps == 100
+
+
+def test_a_resume_with_other_threads_says_that_its_sums_may_differ(finished_run):
+    flags = f"--root_dir={finished_run}", *bind("Machine.threads=3")
+    call("train", *flags).expect(0, "Machine.threads was 1 and is now 3")

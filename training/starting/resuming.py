@@ -136,6 +136,16 @@ def check(
     _log.warning("Carrying on with other settings: %s.", changes.listing())
 
 
+def warn_of_other_threads(run: RunFolder, threads: int | None) -> None:
+    stored = run.settings.get("Machine.threads", str(threads))
+    if stored != str(threads):
+        _log.warning(
+            "Machine.threads was %s and is now %s, so sums may round differently from here on.",
+            stored,
+            threads,
+        )
+
+
 def _remedies(run: RunFolder, request: Request) -> str:
     others = "Use another --root_dir, or --allow_config_change to carry on with the new ones."
     if not request.gin_files:

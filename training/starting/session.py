@@ -196,6 +196,7 @@ class Session:
         if isinstance(self.start, Resume):
             check_same_spaces(self.folder.specs, parts.components.specs, parts.plan.env.name)
             self._check_same_dataset(parts, self.start.checkpoint)
+            resuming.warn_of_other_threads(self.folder, parts.plan.machine.threads)
         return changes
 
     def _check_same_dataset(self, parts: Parts, checkpoint: Checkpoint) -> None:
