@@ -88,7 +88,7 @@ def test_tied_layers_respect_a_group_whose_elements_do_not_commute(memory):
 
 def test_an_activation_that_mixes_units_cannot_be_tied():
     network = agents.Mlp(activation="glu", tied=True)
-    with pytest.raises(ConfigError, match="glu"):
+    with pytest.raises(antics.ConfigError, match="glu"):
         agents.PPO(*specs(3, 2), symmetries=[MIRROR], policy_network=network)
 
 
