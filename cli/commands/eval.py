@@ -26,7 +26,7 @@ def run(values: flags.FlagValues) -> str:
     try:
         report = api.evaluate(**arguments, video=values.video, per_episode=values.per_episode)
     except VideoError as error:
-        error.output = _format(error.report, values.json)
+        error.output = _format(dict(error.report), values.json)
         raise
     output = _format(report, values.json)
     if _is_of_several_runs(report):

@@ -82,7 +82,7 @@ class _RuleDriver:
     def run(self, max_steps: int = UNLIMITED, max_episodes: int = UNLIMITED) -> Trajectory | None:
         simulation = self._env.simulation
         rows = [simulation.current()]
-        actions = []
+        actions: list[np.ndarray] = []
         while len(actions) < self._horizon and max_steps > 0 and max_episodes > 0:
             actions.append(self._action_for(rows[-1][0]))
             rows.append(simulation.step(actions[-1][None]))

@@ -27,7 +27,7 @@ BIPED_REWARDS = {
     "splay": -0.3,
     "joint_limits": -2.0,
     "torque": -0.5,
-    "action_change": -0.05,
+    "action_change": -0.25,  # With less, its light ankles chatter.
 }
 
 
