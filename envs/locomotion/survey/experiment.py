@@ -58,7 +58,7 @@ Env.symmetry = {bool(robot.mirror)}
 
 def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
     if robot.build.is_biped:
-        steps = 24_000_000 if on_terrain else 7_000_000
+        steps = 24_000_000 if on_terrain else 10_000_000
     else:
         steps = 10_000_000 if on_terrain else 3_000_000
     return f"""
@@ -70,12 +70,9 @@ Evaluation.every = {steps // 4:_}
 def _for_a_biped() -> str:
     rewards = "".join(f"Rewards.{name} = {weight}\n" for name, weight in BIPED_REWARDS.items())
     return f"""
-# A biped topples seconds after the step that went wrong, so it looks further ahead.
-PPO.discount = 0.99
-PPO.gae_lambda = 0.9
+# A biped has more to learn, and is also paid for flat feet that do not cross.
 PolicyHead.initial_log_std = -1.5
 Mlp.tied = False
-# It is also paid for flat feet that do not cross.
 {rewards}"""
 
 

@@ -19,15 +19,15 @@ _MOST_STIFFENINGS = 5
 
 # What a biped needs besides: it can topple, its feet can cross, and it has soles to keep flat.
 BIPED_REWARDS = {
-    "yaw_rate": 2.5,
+    "velocity": 4.5,
     "contact": 1.0,
     "bouncing": -0.5,
     "height": -10.0,
     "foot_tilt": -1.0,
-    "splay": -0.3,
+    "splay": -0.7,
     "joint_limits": -2.0,
     "torque": -0.5,
-    "action_change": -0.25,  # With less, its light ankles chatter.
+    "action_change": -0.05,
 }
 
 
@@ -123,7 +123,7 @@ def _gains(robot: LeggedRobot, factor: float) -> dict[str, float | dict[str, flo
 def _gait(robot: LeggedRobot, defaults: Locomotion) -> dict[str, float]:
     if robot.build.is_biped:
         # Without soles, it stays up only by stepping, and must do so sooner.
-        slowness = 0.46 if robot.build == Build.HUMAN else 0.4
+        slowness = 0.54 if robot.build == Build.HUMAN else 0.4
         return {
             "gait_seconds": round(slowness * _time_scale(robot), 2),
             "step_height": two_digits(0.11 * robot.leg_length),
