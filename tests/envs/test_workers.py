@@ -72,7 +72,7 @@ def test_workers_get_gin_bindings_and_no_tensorflow():
         for _ in range(7):
             env.step(ACTIONS)
     found = [(each.length, each.info) for each in env.episodes.take_finished()]
-    assert found == [(7, {"has_tensorflow": 0})] * 3
+    assert found == [(7, {"count": 7, "has_tensorflow": 0})] * 3
 
 
 def test_pools_open_and_close_after_tensorflow_has_run():

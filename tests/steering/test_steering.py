@@ -35,7 +35,8 @@ def test_a_nested_key_of_info_is_summed_averaged_and_kept():
     steps = batch.reset([0])
     for _ in range(2 * 12 + 1):  # Two episodes, and the reset between them.
         steps = batch.step(steps.rows["observation"])
-    assert steps.infos[0] == {"climb/height": 12, "sum/climb/height": 78, "mean/climb/height": 6.5}
+    nested = {"climb/height": 12, "sum/climb/height": 78, "mean/climb/height": 6.5}
+    assert steps.infos[0] == nested | {"rungs": 12}
 
 
 def diagnose(last_score=10, spread=1, entropy=1, explained=0.9, evaluated=10, action=0.5):

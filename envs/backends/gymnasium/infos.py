@@ -91,11 +91,13 @@ def as_number(value: object) -> float | None:
 
 
 def _all_numbers(info: object) -> dict[str, float]:
-    """Returns the entries that are plain numbers."""
+    """Returns the entries that are plain numbers. A vector env's flags begin with an underscore."""
     if not isinstance(info, Mapping):
         return {}
     return {
-        str(key): float(value) for key, value in info.items() if isinstance(value, _PLAIN_NUMBERS)
+        str(key): float(value)
+        for key, value in info.items()
+        if isinstance(value, _PLAIN_NUMBERS) and not str(key).startswith("_")
     }
 
 
