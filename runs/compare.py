@@ -12,6 +12,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..base.errors import ConfigError
+from . import aggregates
 from .archives import Record
 from .folder import run_roots
 from .outcomes import RunOutcome, read_outcome
@@ -69,7 +70,7 @@ def bootstrap_interval(scores: Sequence[float]) -> list[float] | None:
     if len(scores) < 2:
         return None
     means = np.random.default_rng(0).choice(scores, (_RESAMPLES, len(scores))).mean(axis=1)
-    return np.percentile(means, [2.5, 97.5]).tolist()
+    return aggregates.interval(means)
 
 
 def find_groups(folders: Iterable[str | os.PathLike[str]]) -> list[SeedGroup]:

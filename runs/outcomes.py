@@ -126,7 +126,7 @@ def _conditions_of(folder: RunFolder) -> dict[str, str]:
 
 
 def _method_of(folder: RunFolder, run: RunOutcome) -> tuple[str, ...]:
-    """Goes by the command, as the settings that `ppo` chooses differ from task to task."""
+    """Goes by the command, which names an experiment and not each of its settings."""
     conditions = [f"{name} = {value}" for name, value in sorted(run.conditions.items())]
     lines = folder.info.get("command", conditions)  # Formats 1 to 3 did not store it.
     not_of_the_method = {*run.task, "Env.id", "Experiment.steps", "Experiment.seed"}

@@ -213,7 +213,8 @@ class Evaluator:
         has a quota, as taking the first to finish would favour short episodes.
         """
         copies = self.env.batch_size
-        # Either way, the env's episodes follow one another, which a new seed could undo.
+        # Whoever sets `Evaluation.sequential`, even to False, may have an env that walks through
+        # data. A new seed could send that back to its first row.
         seeds_only_once = self._is_sequential or self._settings.sequential is not None
         round_size = max(self._episodes, 1) if seeds_only_once else copies
         for first in range(0, self._episodes, round_size):

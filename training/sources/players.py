@@ -102,17 +102,20 @@ class _RuleDriver:
     def _checked(self, action: Observation) -> np.ndarray:
         """Clips continuous entries to their bounds, as a policy's are."""
         space = self._task.action_space
-        misfit = ConfigError(f"The function returned {action!r}, which is no action of {space}.")
         try:
             leaves = [np.ravel(leaf) for _, leaf in spaces.leaves(space, action)]
             entries = np.concatenate(leaves).astype(float).reshape(self._lowest.shape)
         except (ValueError, TypeError, KeyError, IndexError):
-            raise misfit from None
+            raise self._misfit(action) from None
         clipped = np.clip(entries, self._lowest, self._highest)
         is_no_option = self._is_whole & (entries != np.rint(clipped))
         if is_no_option.any() or not np.isfinite(entries).all():
-            raise misfit
+            raise self._misfit(action)
         return clipped.reshape(self._no_action.shape).astype(self._no_action.dtype)
+
+    def _misfit(self, action: Observation) -> ConfigError:
+        space = self._task.action_space
+        return ConfigError(f"The function returned {action!r}, which is no action of {space}.")
 
     def _as_trajectory(self, rows: list[np.ndarray], actions: list[np.ndarray]) -> Trajectory:
         packed = np.concatenate(rows).view(np.uint8).reshape(1, len(rows), -1)
