@@ -6,7 +6,7 @@ PYTHON ?= $(shell for minor in 11 12 13; do for name in python3.$$minor python3 
 	&& echo $$name && exit; done; done)
 ROOT_DIR ?= output/ant
 BIN := .venv/bin
-EVERYTHING := .[bullet,envpool,onnx,panda,pixels,robots,test,tune]
+EVERYTHING := .[bullet,envpool,multi-agent,onnx,panda,pixels,robots,test,tune]
 SOURCE := $(wildcard *.py) agents api base cli config envs formats jobs runs training
 TOOLS ?= $(CURDIR)/.build/tools
 TF_AGENTS := tf-agents==0.18.0

@@ -12,7 +12,7 @@ from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.trajectories import TimeStep, Trajectory
 
 from ..base.errors import ConfigError
-from ..base.roles import ACTION_MASK
+from ..base.roles import ACTION_MASK, CENTRAL_STATE
 from ..base.settings import Natural, Positive, Rule, Settings
 from ..base.specs import Description
 from ..base.state import Arrays
@@ -238,7 +238,8 @@ class Agent(Settings, TFAgent):
     def _policy_spec(self, observation_spec: Spec, action_spec: Spec) -> PolicySpec:
         network = as_network(self.policy_network)
         leaves = leaves_of(observation_spec)
-        images = network.image_leaves(_with_keys(leaves, self.policy_inputs))
+        inputs = _default_inputs(leaves) if self.policy_inputs is None else self.policy_inputs
+        images = network.image_leaves(_with_keys(leaves, inputs))
         if critic := self._critic_network():
             images += critic.image_leaves(_with_keys(leaves, self.value_inputs))
         image_paths = {leaf.path_text for leaf in images}
@@ -257,7 +258,7 @@ class Agent(Settings, TFAgent):
             observation_spec,
             action_spec,
             encoding,
-            self.policy_inputs,
+            inputs,
             network,
             self._policy_output(action_spec),
             self.symmetries,
@@ -366,6 +367,14 @@ class Agent(Settings, TFAgent):
 
     def restore_episodes(self, arrays: Mapping[str, np.ndarray]) -> None:
         self._collect_random.counter.assign(arrays["random"])
+
+
+def _default_inputs(leaves: Sequence[Leaf]) -> list[Key] | None:
+    """A policy sees all but a game's central state, which no agent has once it is deployed."""
+    keys = dict.fromkeys(leaf.key for leaf in leaves if not leaf.is_mask)
+    if CENTRAL_STATE not in keys:
+        return None
+    return [key for key in keys if key != CENTRAL_STATE]
 
 
 def _with_keys(leaves: Sequence[Leaf], keys: Sequence[Key] | None) -> list[Leaf]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ def evaluate(
     video: PathLike | None = None,
     trust: bool = False,
     per_episode: bool = False,
+    opponent: RunOrFunction | None = None,
 ) -> "Record":
     """Scores a stored policy or a function, and writes nothing to the run's folder.
 
@@ -41,6 +43,7 @@ def evaluate(
         video: An .mp4 or .gif file in which to film one episode.
         trust: Whether to run code that only the run's config names.
         per_episode: Whether to list each episode's seed, return, length and info.
+        opponent: Who plays the other seats of a game: "random", "self", a run or a function.
 
     Returns:
         The fields of `antics eval --json`. For several runs, those of each by its folder. One that
@@ -53,7 +56,9 @@ def evaluate(
         raise ConfigError(f"A video's name must end in .mp4 or .gif, not '{film}'.")
 
     def score(player: RunOrFunction) -> "Record":
-        with _opened(player, episodes, checkpoint, env, gin_params, seed, trust) as opened:
+        with _opened(
+            player, episodes, checkpoint, env, gin_params, seed, trust, opponent
+        ) as opened:
             from ..training.playing import scoring
 
             return scoring.evaluate(opened, seed, film, per_episode)
@@ -84,6 +89,7 @@ def record(
     gin_params: GinParams = (),
     seed: int = 0,
     trust: bool = False,
+    opponent: RunOrFunction | None = None,
 ) -> "Record":
     """Writes episodes of a stored policy or a function to the new folder `output`, for Minari.
 
@@ -99,7 +105,7 @@ def record(
     load_tf_agents()
     from ..training.playing import recording
 
-    opening = _opened(root_dir, episodes, checkpoint, env, gin_params, seed, trust)
+    opening = _opened(root_dir, episodes, checkpoint, env, gin_params, seed, trust, opponent)
     return recording.record(opening, os.fspath(output))
 
 
@@ -113,13 +119,14 @@ def play(
     seed: int = 0,
     port: int = 0,
     trust: bool = False,
+    opponent: RunOrFunction | None = None,
 ) -> None:
     """Shows a run's policy live. The arguments are those of `evaluate`.
 
     A robot is driven from a page on loopback, at `port` or at any that is free, until the process
     is interrupted. Any other env plays its `episodes` in its own window.
     """
-    with _opened(root_dir, episodes, checkpoint, env, gin_params, seed, trust) as opened:
+    with _opened(root_dir, episodes, checkpoint, env, gin_params, seed, trust, opponent) as opened:
         from ..training.playing import live
 
         live.play(opened, episodes, seed, port, announce=lambda line: print(line, flush=True))
@@ -134,6 +141,7 @@ def _opened(
     gin_params: GinParams,
     seed: int,
     trust: bool,
+    opponent: RunOrFunction | None,
 ) -> "Iterator[Opened]":
     from ..config import importing
     from ..runs.folder import RunFolder
@@ -145,12 +153,16 @@ def _opened(
         from ..training.starting.identity import identity
 
         params = as_lines(gin_params)
+        other = opponent if opponent is None or callable(opponent) else os.fspath(opponent)
+        if isinstance(other, str) and re.fullmatch(r"@[\w.]+(\(\))?", other):
+            params = [*params, f"Evaluation.opponent = {other}"]
+            other = None
         if callable(run_or_function):
-            opening = scoring.open_rule(run_or_function, env, episodes, params, seed)
+            opening = scoring.open_rule(run_or_function, env, episodes, params, seed, other, trust)
         else:
             env_function = identity(env) if callable(env) else None
             playing = scoring.Playing(
-                run_or_function, checkpoint, episodes, env, params, seed, trust, env_function
+                run_or_function, checkpoint, episodes, env, params, seed, trust, env_function, other
             )
             opening = scoring.open_run(playing)
         with opening as opened:

@@ -40,8 +40,8 @@ def train(
 
     Args:
         root_dir: A local folder, or gs://bucket/path.
-        gin_files: Shipped experiments or paths. By default `ppo_kl_ant` in a new folder, and
-            the stored config in an existing one.
+        gin_files: Shipped experiments or paths. Without any, an existing run has its stored
+            config, and a new one has `ppo` if it is given an env, or else `ppo_kl_ant`.
         gin_params: Bindings, which override the files: lines of gin, or values by name.
         env: An id, or a function that returns a Gymnasium env or a TF-Agents `PyEnvironment`.
         steps: The budget. A larger one extends a run.
@@ -81,7 +81,7 @@ def run_training(root_dir: PathLike, request: "Request") -> "Record":
     """Is `train`, for a caller that has the arguments as a `Request`."""
     from ..base.gin_text import GinText
     from ..base.signals import StopSignal
-    from ..config import gin_files, importing
+    from ..config import importing
     from ..config.request import Command
     from ..runs.folder import RunFolder
     from ..runs.storage import patiently
@@ -107,7 +107,7 @@ def run_training(root_dir: PathLike, request: "Request") -> "Record":
             _log.info("Load TensorFlow.")
             sources = command.sources
             if not (request.gin_files or request.init_from or run.holds_run):
-                sources = gin_files.read(gin_files.DEFAULT_EXPERIMENT) + sources
+                sources = command.default_experiment(request.env) + sources
             cleanup.enter_context(_workers_started_early(sources, request.env))
         load_tf_agents()
         from ..training.starting.session import Session
@@ -132,7 +132,7 @@ def _workers_started_early(
     from ..envs.workers.head_start import head_start
 
     bound = gin_files.values(sources)
-    if "Env.id" not in bound:
+    if "Env.id" not in bound or bound.get("Experiment.suit_env"):
         return contextlib.nullcontext()
     if env:
         bound["Env.id"] = env

@@ -1,4 +1,4 @@
-"""Trains and scores rows of the table in docs/results.md, and writes the outcome into it.
+"""Trains and scores rows of results.json, and writes the outcome into it and docs/results.md.
 
 The same command resumes. A run that has finished is only scored.
 """
@@ -6,87 +6,81 @@ The same command resumes. A run that has finished is only scored.
 import argparse
 import json
 import shlex
-import statistics
 import subprocess
 from pathlib import Path
 from typing import Any
 
+import score_tables
 from contestants import BINARY, HERE
+from score_tables import PEER, Row
 
-PAGE = HERE.parent / "docs/results.md"
-COLUMNS = "experiment", "flags", "steps", "minutes", "seeds", "scores", "episodes", "published"
 NO_WORKERS = "--gin_param=Machine.workers=0"
 ONE_THREAD = "--gin_param=Machine.threads=1"
-Row = dict[str, str]  # The text of each cell, by its column.
+SEED_OF_EPISODES = "--seed=100"
+RUN_PEER = [HERE.parent / ".build/peers/bin/python", HERE / "peers/score_sb3.py"]
 
 
-def antics(*arguments: str) -> dict[str, Any]:
-    done = subprocess.run([*BINARY, *arguments], stdout=subprocess.PIPE, check=True)
+def printed_by(*command: object) -> dict[str, Any]:
+    done = subprocess.run(list(map(str, command)), stdout=subprocess.PIPE, check=True)
     return json.loads(done.stdout)
 
 
-def measured(row: Row, root: Path, seeds: list[str]) -> Row:
-    experiment = row["experiment"].strip("`")
-    flags = [] if row["flags"] == "none" else shlex.split(row["flags"].strip("`"))
+def measure(row: Row, root: Path, seed: str) -> dict[str, float]:
+    """Returns the figures of one run, on one core."""
+    flags = shlex.split(row["flags"])
+    episodes = f"--episodes={row['episodes']}"
+    if row["experiment"] == PEER:
+        return printed_by(*RUN_PEER, *flags, f"--seed={seed}", episodes)
+
     flag_values = [Path(flag.rpartition("=")[2]).name for flag in flags]
-    name = "_".join([experiment, *flag_values])
-    results = []
-    reports = []
-    for seed in seeds:
-        folder = root / name / f"seed_{seed}"
-        root_flag = f"--root_dir={folder}"
-        if not (folder / "result.json").exists():
-            what = [f"--gin_file={experiment}", f"--seed={seed}", *flags]
-            antics("train", root_flag, *what, NO_WORKERS, ONE_THREAD)
-        results.append(json.loads((folder / "result.json").read_text()))
-        episodes = f"--episodes={row['episodes']}"
-        reports.append(antics("eval", root_flag, episodes, "--seed=100", "--json", NO_WORKERS))
-    steps = statistics.mean(result["env_steps"] for result in results)
-    seconds = statistics.mean(result["seconds"] for result in results)
-    rounded_steps = float(f"{steps:.2g}")
-    return row | {
-        "steps": f"{rounded_steps:,.0f}",
-        "minutes": f"{seconds / 60:.2g}",
-        "seeds": ", ".join(seeds),
-        "scores": ", ".join(map(score, reports)),
+    folder = root / "_".join([row["experiment"], *flag_values]) / f"seed_{seed}"
+    root_flag = f"--root_dir={folder}"
+    if not (folder / "result.json").exists():
+        what = [f"--gin_file={row['experiment']}", f"--seed={seed}", *flags]
+        printed_by(*BINARY, "train", root_flag, *what, NO_WORKERS, ONE_THREAD)
+    result = json.loads((folder / "result.json").read_text())
+    report = printed_by(
+        *BINARY, "eval", root_flag, episodes, SEED_OF_EPISODES, "--json", NO_WORKERS
+    )
+    figures = {
+        "steps": result["env_steps"],
+        "minutes": round(result["seconds"] / 60, 2),
+        "score": round(report["return_mean"], 3),
     }
+    rates = "success_rate", "win_rate", "loss_rate"
+    return figures | {rate: report[rate] for rate in rates if rate in report}
 
 
-def score(report: dict[str, Any]) -> str:
-    success = f" ({report['success_rate']:.0%})" if "success_rate" in report else ""
-    return f"{report['return_mean']:.4g}{success}".replace("-", "\N{MINUS SIGN}")
-
-
-def rows_of(experiment: str, flags: str) -> dict[str, Row]:
-    """Returns the experiment's rows whose flags have that text, by their lines in the page."""
-    rows = {}
-    for line in PAGE.read_text().splitlines():
-        cells = line.strip("| ").split(" | ")
-        if len(cells) != len(COLUMNS):
-            continue
-        row = dict(zip(COLUMNS, cells, strict=True))
-        if row["experiment"] == f"`{experiment}`" and flags in row["flags"]:
-            rows[line] = row
-    return rows
+def store(row: Row, seed: str, figures: dict[str, float]) -> None:
+    """Reads the file anew, as another core may have measured another row meanwhile."""
+    rows = score_tables.read()
+    for stored in rows:
+        if (stored["experiment"], stored["flags"]) == (row["experiment"], row["flags"]):
+            stored["runs"][seed] = figures
+    score_tables.write(rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment")
+    parser.add_argument("experiment", help=f"or {PEER}, after `make .build/peers/.done`")
     parser.add_argument(
         "flags", nargs="?", default="", help="only its rows with this in their flags"
     )
     parser.add_argument("--seeds", default="20,21,22")
     parser.add_argument("--root", type=Path, default=Path("output/scores"))
     arguments = parser.parse_args()
-    rows = rows_of(arguments.experiment, arguments.flags)
+    rows = [
+        row
+        for row in score_tables.read()
+        if row["experiment"] == arguments.experiment and arguments.flags in row["flags"]
+    ]
     if not rows:
-        parser.error(f"{PAGE} has no such row.")
-    for line, row in rows.items():
-        cells = measured(row, arguments.root, arguments.seeds.split(",")).values()
-        new_line = f"| {' | '.join(cells)} |"
-        print(new_line)
-        PAGE.write_text(PAGE.read_text().replace(line, new_line))
+        parser.error(f"{score_tables.DATA} has no such row.")
+    for seed in arguments.seeds.split(","):
+        for row in rows:
+            figures = measure(row, arguments.root, seed)
+            print(row["experiment"], row["flags"], seed, figures, flush=True)
+            store(row, seed, figures)
 
 
 if __name__ == "__main__":

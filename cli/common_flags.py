@@ -63,8 +63,8 @@ def define_training(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "gin_file",
         [],
-        "An experiment (see `antics list`) or a path. Repeatable. By default ppo_kl_ant in a new "
-        "folder, and the stored config in an existing one.",
+        "An experiment (see `antics list`) or a path. Repeatable. Without any, an existing run "
+        "has its stored config, and a new one has ppo with --env, or else ppo_kl_ant.",
         values,
     )
     define_gin_param(values)
@@ -96,12 +96,15 @@ def define_playing(values: flags.FlagValues) -> None:
     define_env(values)
     define_gin_param(values)
     flags.DEFINE_integer("seed", 0, "Of the environments.", lower_bound=0, flag_values=values)
+    opponent = "Who plays the other seats of a game: random, self, a run, or @module.function."
+    flags.DEFINE_string("opponent", None, opponent, values)
     define_trust(values)
 
 
 def playing(values: flags.FlagValues) -> Record:
     """Returns what `evaluate` and `record` both take."""
-    own = {name: values[name].value for name in ("episodes", "checkpoint", "env", "seed", "trust")}
+    names = "episodes", "checkpoint", "env", "seed", "trust", "opponent"
+    own = {name: values[name].value for name in names}
     return own | {"root_dir": required(values, "root_dir"), "gin_params": values.gin_param}
 
 

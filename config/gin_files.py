@@ -14,7 +14,6 @@ from ..base.gin_text import GinText
 from ..runs.storage import BUCKET_PREFIX, read_file
 
 SHIPPED = Path(__file__).absolute().parent.parent / "gin"
-DEFAULT_EXPERIMENT = "ppo_kl_ant"
 _ROBOT_SUFFIXES = (".urdf", ".xacro", ".xml")
 
 

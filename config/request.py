@@ -85,10 +85,14 @@ class Command:
         """All of it, in the order in which it applies."""
         return [*self.files, self.inherited, *self.params]
 
-    @property
-    def sets_budget(self) -> bool:
-        """Whether the budget comes from the user's own gin, and not from an experiment."""
-        setters = [source for source in self.sources if BUDGET in gin_files.values([source])]
+    def default_experiment(self, env: object) -> list[GinText]:
+        """Returns what a new run without gin files has. `env` is the request's."""
+        names_env = env is not None or "Env.id" in gin_files.values(self.sources)
+        return gin_files.read("ppo" if names_env else "ppo_kl_ant")
+
+    def is_users_choice(self, key: str) -> bool:
+        """Whether a setting's value comes from the user's own gin, and not from an experiment."""
+        setters = [source for source in self.sources if key in gin_files.values([source])]
         return bool(setters) and setters[-1].is_users
 
 

@@ -11,7 +11,7 @@ from .names import Names
 
 # What says where and for how long an agent acts, and has no part in building it.
 NOT_OF_THE_AGENT = {
-    *("Env", "Evaluation", "Curriculum", "Symmetry"),
+    *("Env", "Evaluation", "Curriculum", "Symmetry", "SelfPlay"),
     *("Locomotion", "Commands", "Randomization", "Rewards", "Terrain"),
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..base.errors import AnticsError, ConfigError
+from ..base.state import Arrays
 from . import spaces
 from .env import Env
 from .symmetry import Symmetry
@@ -66,6 +67,8 @@ class Task:
     needs_one_process: bool = False
     # The class names of the wrappers that change observations or actions, whoever applied them.
     changing_wrappers: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()  # Their names, if the env is a game.
+    rows_per_env: int = 1  # A team has one for each agent. The first gets the env's score.
 
     def __post_init__(self) -> None:
         self.observation_space = spaces.without_unreadable_keys(self.observation_space)
@@ -125,6 +128,13 @@ class EnvBatch(abc.ABC):
     def replay(self, episodes: Sequence[OpenEpisode]) -> Steps:
         """Plays an episode again in each env, after a `reset`. Returns where they are then."""
         raise CannotReplay("this backend cannot play them again")
+
+    def snapshot(self) -> Arrays:
+        """Returns what `replay` needs beside the episodes' starts and actions."""
+        return {}
+
+    def restore(self, arrays: Mapping[str, np.ndarray]) -> None:  # noqa: B027
+        """Takes a `snapshot`, right before `replay`."""
 
     def set_attribute(self, name: str, value: object) -> None:
         """Sets an existing attribute on every env."""

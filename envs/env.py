@@ -1,5 +1,6 @@
 """`Env`, the description of an environment."""
 
+import copy
 import dataclasses
 import inspect
 from collections.abc import Callable, Sequence
@@ -8,10 +9,14 @@ from typing import Annotated, Literal
 from ..base import roles
 from ..base.errors import ConfigError, suggestion
 from ..base.settings import MAX_ENVS, Count, Settings, configurable, whole_number
+from . import outcomes
 from .spaces import Description
 from .symmetry import Symmetry
 
 _EnvCount = Annotated[int, whole_number(1, MAX_ENVS)]
+# The opponents that have names.
+SELF = "self"
+RANDOM = "random"
 
 
 @configurable
@@ -20,7 +25,8 @@ class Env(Settings):
     """An environment, and how many copies of it step together.
 
     Attributes:
-        id: A Gymnasium id, `module:Id`, `envpool/Id`, or a function that makes the env.
+        id: A Gymnasium id, `module:Id`, `envpool/Id`, `pettingzoo/Id`, or a function that makes
+            the env.
         count: The number of copies.
         kwargs: Arguments for the env's constructor.
         wrappers: Each is called with the env, in order, and returns the env to use.
@@ -40,6 +46,11 @@ class Env(Settings):
             statistics are in no checkpoint or export.
         allow_lossy_cast: Accepts observations that change when they are cast to their space's
             dtype, as 0.5 does for uint8.
+        opponent: Who plays the other seats of a PettingZoo game: "self", "random", a run, or a
+            function from one observation to one action. With None, its agents are a team.
+        agent_index: Whether each agent of a game also observes the number of its seat.
+        central_critic: Whether the critic sees the game's `state()`. None does so if that is a
+            vector, and True insists on one.
     """
 
     id: str | Callable = "AntBulletEnv-v0"
@@ -55,6 +66,9 @@ class Env(Settings):
     own_score: bool | None = None
     allow_running_statistics: bool = False
     allow_lossy_cast: bool = False
+    opponent: str | Callable | None = None
+    agent_index: bool = False
+    central_critic: bool | None = False
 
     @property
     def name(self) -> str:
@@ -67,6 +81,7 @@ class Env(Settings):
         """The names of the numbers that come with the end of an episode."""
         keys = ["is_success"]
         keys += getattr(self.id, "info_keys", ())  # Such as the reward terms of a robot's task.
+        keys += outcomes.KEYS if self.opponent else ()
         keys += self.log_info
         keys += [f"sum/{key}" for key in self.log_info_sum]
         keys += [f"mean/{key}" for key in self.log_info_mean]
@@ -93,6 +108,25 @@ class Env(Settings):
             raise ConfigError(
                 f"{self.name} has no info at each step for Env.log_info_sum or _mean."
             )
+
+    def check_has_one_agent(self) -> None:
+        """Refuses the settings of games, for an env that is none."""
+        for name in ("opponent", "agent_index", "central_critic"):
+            if getattr(self, name):
+                raise ConfigError(f"Env.{name} is for a PettingZoo env, which {self.name} is not.")
+
+    def with_id(self, other: str | Callable) -> "Env":
+        return self._changed(id=other)
+
+    def without_opponent(self) -> "Env":
+        """Returns what a worker needs. The opponent plays in the trainer."""
+        return self._changed(opponent=None)
+
+    def _changed(self, **values: object) -> "Env":
+        """`dataclasses.replace` would check all the settings again, which is slow in a worker."""
+        other = copy.copy(self)
+        vars(other).update(values)
+        return other
 
     def with_kwargs(self, **kwargs: object) -> "Env":
         return dataclasses.replace(self, kwargs=self.kwargs | kwargs)

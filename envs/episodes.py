@@ -24,12 +24,14 @@ class EpisodeCounter:
     """Counts the steps of a batch, and scores its episodes.
 
     Attributes:
-        steps: The transitions so far. A row that starts an episode is none.
+        steps: The transitions so far. A row that starts an episode is none, and the rows of one env
+            count as one.
         lengths: The steps of each episode under way.
         scored: The envs whose finished episodes are kept.
     """
 
-    def __init__(self, size: int):
+    def __init__(self, size: int, rows_per_env: int = 1):
+        self._rows_per_env = rows_per_env
         self.steps = 0
         self.lengths = np.zeros(size, np.int64)
         self.scored = np.ones(size, bool)
@@ -41,7 +43,8 @@ class EpisodeCounter:
         step_types = steps.rows["step_type"].tolist()
         self._scores += steps.rows["reward"]
         self.lengths += 1
-        self.steps += len(step_types) - step_types.count(FIRST)
+        by_env = steps.rows["step_type"].reshape(-1, self._rows_per_env)
+        self.steps += int(np.count_nonzero((by_env != FIRST).any(axis=1)))
         for env, step_type in enumerate(step_types):
             if step_type == MID:
                 continue
@@ -81,8 +84,8 @@ class RestartSchedule:
     The groups are interleaved, so that all workers pay for their resets in the same step.
     """
 
-    def __init__(self, size: int, every: int):
-        groups = np.arange(size) % _GROUPS
+    def __init__(self, size: int, every: int, rows_per_env: int = 1):
+        groups = np.arange(size) // rows_per_env % _GROUPS
         self.spared = groups == 0
         # The step within each period at which an env restarts. No step is -1.
         self._turns = (every * groups // (_GROUPS - 1)) % every

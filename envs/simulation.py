@@ -14,7 +14,9 @@ from .checks import RowCheck
 from .episodes import EpisodeCounter, RestartSchedule
 from .journal import Journal
 
-_JOURNAL = "journal/"  # What the names of the journal's arrays begin with in a snapshot.
+# What the names of arrays begin with in a snapshot.
+_JOURNAL = "journal/"
+_BATCH = "batch/"
 
 
 class _Mark(NamedTuple):
@@ -42,7 +44,7 @@ class Simulation:
         """`check_for_stop` is called before each step, and may raise."""
         self.batch = batch
         self.task = batch.task
-        self.episodes = EpisodeCounter(batch.size)
+        self.episodes = EpisodeCounter(batch.size, self.task.rows_per_env)
         self.seconds_stepping = 0.0
         self.is_deterministic = True
         self.seed_every_episode = False
@@ -73,7 +75,8 @@ class Simulation:
 
     def restart_every(self, steps: int | None) -> None:
         """Has most envs abandon their episodes that often. Only the others are then scored."""
-        self._restarts = RestartSchedule(self.batch.size, steps) if steps else None
+        rows_per_env = self.task.rows_per_env
+        self._restarts = RestartSchedule(self.batch.size, steps, rows_per_env) if steps else None
         self.episodes.scored[:] = self._restarts.spared if self._restarts else True
 
     def set_attributes(self, attributes: EncodedAttributes) -> None:
@@ -127,7 +130,11 @@ class Simulation:
         rows = self.current()
         seconds_per_step = self.seconds_stepping / max(self._env_steps, 1)
         counters = {"clock": np.array(self._steps_since_reset), "pace": np.array(seconds_per_step)}
-        self._mark = _Mark(rows, counters | self.episodes.snapshot(), self._journal.copy())
+        self._set_mark(rows, counters)
+
+    def _set_mark(self, rows: np.ndarray, counters: Arrays) -> None:
+        arrays = counters | self.episodes.snapshot() | with_prefix(_BATCH, self.batch.snapshot())
+        self._mark = _Mark(rows, arrays, self._journal.copy())
 
     def snapshot(self) -> Arrays:
         """Returns no arrays if there is no mark, or if its episodes cannot be played again."""
@@ -145,6 +152,7 @@ class Simulation:
         history = under(_JOURNAL, snapshot)
         self.current()
         self._attributes = {}  # The envs are about to get those of the past.
+        self.batch.restore(under(_BATCH, snapshot))
         replayed = self.batch.replay(journal.open_episodes(history)).rows
         rows = snapshot["rows"].view(self.task.row_dtype)
         for name in ("step_type", *self.task.observation_leaves):
@@ -155,7 +163,7 @@ class Simulation:
         self.episodes.restore(snapshot)
         self._journal.restore(history)
         counters = {"clock": snapshot["clock"], "pace": snapshot["pace"]}
-        self._mark = _Mark(rows, counters | self.episodes.snapshot(), self._journal.copy())
+        self._set_mark(rows, counters)
 
     def _check_can_replay(self, snapshot: Mapping[str, np.ndarray]) -> None:
         history = under(_JOURNAL, snapshot)

@@ -158,6 +158,39 @@ def entry_count(space: Space) -> int:
     return sum(math.prod(leaf.shape or ()) for _, leaf in leaf_spaces(space))
 
 
+def discrete_entries(space: Space) -> np.ndarray:
+    """Says of each entry of the space whether it is the number of an option."""
+    leaves = [leaf for _, leaf in leaf_spaces(space)]
+    is_discrete = [isinstance(leaf, DISCRETE) for leaf in leaves]
+    return np.repeat(is_discrete, [entry_count(leaf) for leaf in leaves])
+
+
+class ActionReader:
+    """Checks the actions of a user's function, which errors call `who`."""
+
+    def __init__(self, space: Space, who: str):
+        self._space = space
+        self._who = who
+        self._lowest, self._highest = flat_bounds(space)
+        self._is_discrete = discrete_entries(space)
+
+    def entries(self, action: Observation) -> np.ndarray:
+        """Continuous ones are clipped to their bounds, as a policy's are."""
+        try:
+            arrays = [np.ravel(leaf) for _, leaf in leaves(self._space, action)]
+            entries = np.concatenate(arrays).astype(float).reshape(self._lowest.shape)
+        except (ValueError, TypeError, KeyError, IndexError):
+            raise self._misfit(action) from None
+        clipped = np.clip(entries, self._lowest, self._highest)
+        is_no_option = self._is_discrete & (entries != np.rint(clipped))
+        if is_no_option.any() or not np.isfinite(entries).all():
+            raise self._misfit(action)
+        return clipped
+
+    def _misfit(self, action: Observation) -> ConfigError:
+        return ConfigError(f"{self._who} returned {action!r}, which is no action of {self._space}.")
+
+
 def from_action(space: Space, action: Observation) -> np.ndarray:
     """Returns an action of the env's as one array, of `action_shape` and `action_dtype`."""
     flat = np.concatenate([np.ravel(leaf) for _, leaf in leaves(space, action)])

@@ -8,7 +8,10 @@ import numpy as np
 
 from ..base.limits import WORKER_TIMEOUT
 from . import spaces, specs
+from .backends.pettingzoo.game import Game
 from .env import Env
+from .games.others import Others
+from .games.seats import SeatedBatch
 from .simulation import Simulation
 from .workers.opening import open_batch
 
@@ -18,12 +21,14 @@ from tf_agents.environments.tf_environment import TFEnvironment
 from tf_agents.trajectories.time_step import TimeStep
 from tf_agents.typing.types import NestedTensor
 
+MakeOthers = Callable[[Game, int], Others]  # For so many copies of a game.
 _ALIGNMENT = 64  # Bytes. TensorFlow's kernels assume it.
 
 
 class BatchedEnvironment(TFEnvironment):
     """`env.count` copies of an env, stepped by one `tf.py_function` call.
 
+    The batch has a row for each copy, or in a team that acts at once for each of its agents.
     Actions are clipped by the policy, not here. Close the environment, or use it in `with`.
 
     Args:
@@ -51,7 +56,8 @@ class BatchedEnvironment(TFEnvironment):
         self.simulation = Simulation(self._open_batch(), check_for_stop)
         self.task = self.simulation.task
         self.episodes = self.simulation.episodes
-        super().__init__(*specs.task_specs(self.task.describe()), batch_size=env.count)
+        rows = self.simulation.batch.size
+        super().__init__(*specs.task_specs(self.task.describe()), batch_size=rows)
         self._error: BaseException | None = None
         self.seed(seed)
 
@@ -66,6 +72,12 @@ class BatchedEnvironment(TFEnvironment):
     def restart_every(self, steps: int) -> None:
         """Has most envs abandon their episodes that often. Only the others are then scored."""
         self.simulation.restart_every(steps)
+
+    def seat(self, make_others: MakeOthers) -> None:
+        """Says who plays the other seats, if the env is a game that has any."""
+        batch = self.simulation.batch
+        if isinstance(batch, SeatedBatch) and batch.task.rows_per_env < batch.game.seats:
+            batch.others = make_others(batch.game, batch.size)
 
     def remake(self) -> None:
         """Replaces the envs with newly made ones. Compiled functions that step them still work."""

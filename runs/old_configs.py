@@ -26,7 +26,11 @@ _ADDED_TO_CLASSES = {
     },
     ("Evaluation", "deterministic"): {"on_training_env": "False"},
     ("Experiment", "steps"): {"callbacks": "()", "dataset": "None", "split_over_replicas": "False"},
-    ("KLPenalty", "cutoff_weight"): {"brake_at": "None"},
+    ("KLPenalty", "cutoff_weight"): {
+        "brake_at": "None",
+        "least_penalty": "1e-6",
+        "advantage_floor": "0",
+    },
     ("Locomotion", "gait_seconds"): {
         "step_assist": "0.09",
         "stopping_seconds": "0.8",

@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -213,3 +214,9 @@ def _class_of(setting: str) -> str:
     """Returns `Mlp` for `policy/antics.Mlp.sizes`."""
     owner = setting.rpartition("/")[2].rpartition(".")[0]
     return owner.rpartition(".")[2]
+
+
+def rates_text(report: Mapping[str, float]) -> str:
+    """Returns the rates that an evaluation has, to end a sentence with."""
+    words = {"success_rate": "success {:.0%}", "win_rate": "won {:.1%}", "loss_rate": "lost {:.1%}"}
+    return "".join(f", {text.format(report[key])}" for key, text in words.items() if key in report)

@@ -5,6 +5,7 @@ import dataclasses
 from ..agents import Agent
 from ..agents.policies.spec import PolicySpec
 from ..base import gin_text
+from ..base.errors import ConfigError
 from ..envs.spaces import Description
 from ..runs.archives import Record
 
@@ -52,3 +53,29 @@ def task_of(spec: PolicySpec) -> Description:
     if spec.symmetries:
         task["symmetries"] = described["symmetries"]
     return task
+
+
+def check_same_spaces(expected: Description, found: Description, env_name: str) -> None:
+    """Refuses an env whose observations or actions are not those that a policy is for."""
+    for part in ("observation", "action"):
+        if _layout(expected[part]) != _layout(found[part]):
+            raise ConfigError(
+                f"The {part}s of {env_name} are {_layout(found[part])}, "
+                f"but the run's policy is for {_layout(expected[part])}."
+            )
+
+
+def _layout(space: Description) -> str:
+    """Describes what a policy depends on: keys, shapes, dtypes and the ranges of categories."""
+    if "dict" in space:
+        parts = [f"{key}: {_layout(part)}" for key, part in space["dict"].items()]
+        return "{" + ", ".join(parts) + "}"
+    if "tuple" in space:
+        return "(" + ", ".join(map(_layout, space["tuple"])) + ")"
+    dtype, shape = space["dtype"], space["shape"]
+    if dtype == "int64":
+        return f"int64{shape} from {space['minimum']} to {space['maximum']}"
+    if dtype == "uint8" or "role" in space:
+        return f"{dtype}{shape}"
+    # Any other dtype holds quantities, which runs of earlier formats describe as float32.
+    return f"float32{shape}"

@@ -13,10 +13,12 @@ from ..base.errors import ConfigError
 from ..base.typed_json import EncodedAttributes
 from ..envs import Env
 from ..envs.backends.registry import backend_for
+from ..envs.batch import EnvBatch
 from ..envs.checking import data_order, trial
 from ..envs.episodes import Episode
 from ..envs.spaces import Description
-from ..envs.tf_environment import BatchedEnvironment
+from ..envs.tf_environment import BatchedEnvironment, MakeOthers
+from .descriptions import check_same_spaces
 from .experiment import Evaluation, Machine
 from .reporting import console
 from .reporting.totals import EpisodeTotals
@@ -49,10 +51,13 @@ class Evaluator:
         machine: Machine,
         seed: int,
         replicas: Replicas,
+        others: MakeOthers,
         check_for_stop: Callable[[], None] = lambda: None,
     ):
         """`specs` describes the task that the player is for, or is None if it takes any."""
         self.player = player
+        self._others = others
+        self._seated: EnvBatch | None = None  # The batch that has the `others`.
         self._settings = settings
         self._specs = specs
         self._machine = machine
@@ -152,6 +157,8 @@ class Evaluator:
     def borrow(self, env: BatchedEnvironment) -> None:
         """Evaluates on envs that another opens and closes. Each run drops their episodes."""
         self._use(env)
+        if env.task.agents:
+            raise ConfigError("Evaluation.on_training_env cannot go with a PettingZoo env.")
         if self._settings.sequential:
             raise ConfigError(
                 "Evaluation.sequential needs a new copy of the env for each evaluation, so it "
@@ -168,6 +175,11 @@ class Evaluator:
         self.env = env
         self._is_open = True
         self.driver = self.player.driver(env, _HORIZON, record=False)
+
+    def stepper(self, env: BatchedEnvironment) -> Callable[[], object]:
+        """Returns what plays one step in another copy of the env, such as one that is filmed."""
+        env.seat(self._others)
+        return self.player.driver(env, horizon=1, record=False).run
 
     def run(self, attributes: EncodedAttributes | None = None) -> EpisodeTotals:
         """Evaluates, with these attributes set on the envs. Returns this replica's totals."""
@@ -199,6 +211,9 @@ class Evaluator:
         if self._is_sequential and self._has_played:
             self.env.remake()
         self._has_played = True
+        if self._seated is not self.env.simulation.batch:
+            self._seated = self.env.simulation.batch
+            self.env.seat(self._others)
         self.env.simulation.set_attributes(attributes or {})
         self.player.rewind()
         self.env.seed(self._seed)
@@ -207,12 +222,13 @@ class Evaluator:
         self._episodes_ended = 0
 
     def rounds(self) -> Iterator[np.ndarray]:
-        """Resets the envs for each round, and yields how many episodes each is to play in it.
+        """Resets the envs for each round, and yields how many episodes each row is to play in it.
 
         With a round for each seed, the episodes do not depend on the number of copies. Each env
         has a quota, as taking the first to finish would favour short episodes.
         """
-        copies = self.env.batch_size
+        rows_per_env = self.env.task.rows_per_env
+        copies = self.env.batch_size // rows_per_env
         # Whoever sets `Evaluation.sequential`, even to False, may have an env that walks through
         # data. A new seed could send that back to its first row.
         seeds_only_once = self._is_sequential or self._settings.sequential is not None
@@ -221,7 +237,9 @@ class Evaluator:
             self.env.simulation.reset()
             self.env.episodes.take_finished()
             per_env, remainder = divmod(min(round_size, self._episodes - first), copies)
-            yield per_env + (np.arange(copies) < remainder)
+            quotas = np.zeros(self.env.batch_size, int)
+            quotas[::rows_per_env] = per_env + (np.arange(copies) < remainder)
+            yield quotas
 
     def play(
         self, driver: Drives, quotas: np.ndarray
@@ -288,29 +306,3 @@ class Evaluator:
         if self._owns_env:
             self._owns_env = False
             self.env.close()
-
-
-def check_same_spaces(expected: Description, found: Description, env_name: str) -> None:
-    """Refuses an env whose observations or actions are not those that a policy is for."""
-    for part in ("observation", "action"):
-        if _layout(expected[part]) != _layout(found[part]):
-            raise ConfigError(
-                f"The {part}s of {env_name} are {_layout(found[part])}, "
-                f"but the run's policy is for {_layout(expected[part])}."
-            )
-
-
-def _layout(space: Description) -> str:
-    """Describes what a policy depends on: keys, shapes, dtypes and the ranges of categories."""
-    if "dict" in space:
-        parts = [f"{key}: {_layout(part)}" for key, part in space["dict"].items()]
-        return "{" + ", ".join(parts) + "}"
-    if "tuple" in space:
-        return "(" + ", ".join(map(_layout, space["tuple"])) + ")"
-    dtype, shape = space["dtype"], space["shape"]
-    if dtype == "int64":
-        return f"int64{shape} from {space['minimum']} to {space['maximum']}"
-    if dtype == "uint8" or "role" in space:
-        return f"{dtype}{shape}"
-    # Any other dtype holds quantities, which runs of earlier formats describe as float32.
-    return f"float32{shape}"

@@ -29,6 +29,7 @@ from ..envs.spaces import Description
 from ..envs.specs import task_specs
 from ..envs.tf_environment import BatchedEnvironment
 from . import curricula, devices, resolving  # noqa: F401 (the first registers its gin name)
+from .games import self_play  # noqa: F401 (it registers its gin name)
 from .sources import episodes, offline  # noqa: F401 (they register their gin names)
 from .sources.rollouts import Rollouts
 from .sources.source import Collector
@@ -61,6 +62,8 @@ class Experiment(Settings):
         callbacks: Such as `[@MyCallback()]`.
         split_over_replicas: Whether replicas share `Env.count` and each minibatch, so that they
             learn as one machine would. Otherwise each has that many.
+        suit_env: Whether a new run looks at its env, and chooses those of PPO's settings that
+            depend on it and that nothing has bound.
     """
 
     agent: Callable = agents.PPO
@@ -73,6 +76,7 @@ class Experiment(Settings):
     split_over_replicas: bool = True
     dataset: str | None = None
     teacher: str | None = None
+    suit_env: bool = False
 
     def make_agent(
         self,
@@ -148,6 +152,8 @@ class Evaluation(Settings):
             Training then starts fresh episodes after each evaluation.
         sequential: Whether one newly made copy of the env plays all the episodes in order, as an
             env that walks through data needs. None finds that out from a few steps.
+        opponent: Whom a learner that has an `Env.opponent` is scored against. None takes that one,
+            or a random player in place of "self", against whom no progress would show.
     """
 
     every: Count = 100_000
@@ -158,6 +164,7 @@ class Evaluation(Settings):
     max_episode_steps: Count = 20_000
     on_training_env: bool = False
     sequential: bool | None = None
+    opponent: str | Callable | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -16,12 +16,14 @@ from ..config import gin_files
 from ..config.bindings import Config
 from ..config.request import BUDGET, Command, Request, is_about_the_machine
 from ..envs import Env
+from ..envs.env import RANDOM, SELF
 from ..runs.folder import RunFolder
 from . import teachers
 from .experiment import Evaluation, Experiment, Machine
 
 _log = logging.getLogger(__name__)
 _SEED = "Experiment.seed"
+_THREADS = "Machine.threads"
 
 
 @dataclasses.dataclass
@@ -48,10 +50,13 @@ class Plan:
 
     @property
     def eval_env(self) -> Env:
-        if self.separate_eval_env:
-            return self.separate_eval_env
+        env = self.separate_eval_env or self._without_window()
+        opponent = self.evaluation.opponent or (RANDOM if env.opponent == SELF else env.opponent)
+        return dataclasses.replace(env, opponent=opponent)
+
+    def _without_window(self) -> Env:
         kwargs = dict(self.env.kwargs)
-        if kwargs.get("render_mode") == "human":  # One window is enough.
+        if kwargs.get("render_mode") == "human":  # The one of training is enough.
             del kwargs["render_mode"]
         return dataclasses.replace(self.env, kwargs=kwargs)
 
@@ -99,7 +104,7 @@ def configure(
         if not resumed:
             gin.bind_parameter(f"antics.{_SEED}", None)
     else:
-        config.apply(gin_files.read(gin_files.DEFAULT_EXPERIMENT))
+        config.apply(command.default_experiment(request.env))
     if request.settings_from:
         _take_settings(config, request, command, RunFolder.existing(request.settings_from))
     config.inherit()
@@ -130,10 +135,12 @@ def _repeat_command(config: Config, request: Request, command: Command, run: Run
     """Gives the command that began a run the stored config, whatever has been retuned since."""
 
     def is_kept(key: str) -> bool:
-        return not (request.gin_files and is_about_the_machine(key))
+        return key == _THREADS or not (request.gin_files and is_about_the_machine(key))
 
     def may_change(key: str) -> bool:
-        return is_about_the_machine(key) or (key == BUDGET and command.sets_budget)
+        if key == _THREADS:  # They change the last bits of results.
+            return command.is_users_choice(key)
+        return is_about_the_machine(key) or (key == BUDGET and command.is_users_choice(key))
 
     config.inherit()  # For the values that are not text, which a config cannot hold.
     _apply_stored(config, request, command, run, only=is_kept)

@@ -57,7 +57,12 @@ class ActorCriticAgent(OffPolicyAgent):
         target = targets.td_target(batch.reward, batch.discount, next_value)
         values = self.critics(batch.inputs, batch.sample, self.training_mode)
         errors = [tf.reduce_mean(self._critic_error(value, target)) for value in values]
-        return Loss(tf.add_n(errors), {"value/q": tf.reduce_mean(values[0])})
+        mean_value = tf.reduce_mean(self._expected_value(values[0]))
+        return Loss(tf.add_n(errors), {"value/q": mean_value})
+
+    def _expected_value(self, output: Tensor) -> Tensor:
+        """Returns a critic's output as values."""
+        return output
 
     def _critic_error(self, value: Tensor, target: Tensor) -> Tensor:
         return losses.squared_error(value, target)

@@ -219,7 +219,11 @@ class OffPolicyAgent(Agent):
         reward = self.reward_scale * batch.reward
         if (bonus := self.reward_bonus(batch.inputs, batch.sample, batch.next_inputs)) is not None:
             reward += subclasses.checked_bonus(bonus, self.batch_size, self._kind)
-        return batch._replace(reward=reward)
+        return batch._replace(reward=self._scaled_rewards(reward))
+
+    def _scaled_rewards(self, rewards: Tensor) -> Tensor:
+        """Returns a batch's rewards in the units of the critics."""
+        return rewards
 
     # State.
 

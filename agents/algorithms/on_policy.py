@@ -227,7 +227,7 @@ class OnPolicyAgent(Agent):
         if self.normalize_values:
             self._value_normalizer.update(of_returns)
         if self.normalize_advantages:
-            advantages = of_advantages.standardize(advantages)
+            advantages = of_advantages.standardize(advantages, self._least_advantage_deviation())
 
         acting = self._acting_distribution(rollout)
         batch = Batch(
@@ -254,6 +254,10 @@ class OnPolicyAgent(Agent):
             "policy/entropy": masked_mean(batch.old.entropy(), batch.mask),
             divergence.BOUND_TAG: self._value_bound.update(largest_reward, discount, mean_value),
         }
+
+    def _least_advantage_deviation(self) -> Tensor | float:
+        """Returns the least by which advantages are divided."""
+        return 0.0
 
     def _rollout_values(self, rollout: Rollout) -> Tensor:
         """Returns [envs, steps + 1], in the units of the scaled rewards."""

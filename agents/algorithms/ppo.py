@@ -65,6 +65,9 @@ class PPO(OnPolicyAgent):
         self.objective.state()  # Makes its variables, which a compiled update could not.
         self._units = 1  # In a minibatch of the update that is being traced.
 
+    def _least_advantage_deviation(self) -> Tensor:
+        return self.objective.least_deviation(self._value_normalizer.moments.deviation)
+
     def _by_unit(self, rows: Tensor) -> Tensor:
         """Returns [units, rows]. A unit is what the KL is averaged over, before it is cut off."""
         return tf.reshape(rows, [self._units, -1])

@@ -9,7 +9,7 @@ import tensorflow as tf
 from ...base.errors import ConfigError
 from ...base.settings import Natural, configurable, whole_number
 from ..maths import losses, targets
-from ..networks.heads import QuantileHead
+from ..networks.heads import VectorHead
 from ..policies.outputs import Quantiles
 from ..types import Head, Tensor
 from .sac import SAC
@@ -31,9 +31,11 @@ class TQC(SAC):
     dropped_quantiles: Natural = 2
 
     def _critic_head(self, features: int) -> Head[Tensor]:
+        if self.value_bins:
+            raise ConfigError("TQC's critics predict quantiles, so they take no value_bins.")
         if self.dropped_quantiles >= self.quantiles:
             raise ConfigError("TQC.dropped_quantiles must be below TQC.quantiles.")
-        return QuantileHead(features, self.quantiles, self.group)
+        return VectorHead(features, self.quantiles, self.group)
 
     def _q_for_actor(self, values: Sequence[Tensor]) -> Tensor:
         return tf.reduce_mean(tf.concat(list(values), 1), 1)

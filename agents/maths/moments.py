@@ -44,6 +44,11 @@ class Moments(NamedTuple):
     def variance(self) -> Tensor:
         return self.m2 / tf.maximum(self.size, 1.0)
 
-    def standardize(self, values: Tensor) -> Tensor:
-        deviation = tf.cast(tf.sqrt(self.variance), tf.float32)
+    @property
+    def deviation(self) -> Tensor:
+        """In float32, as the values are."""
+        return tf.cast(tf.sqrt(self.variance), tf.float32)
+
+    def standardize(self, values: Tensor, least_deviation: Tensor | float = 0.0) -> Tensor:
+        deviation = tf.maximum(self.deviation, least_deviation)
         return (values - tf.cast(self.mean, tf.float32)) / (deviation + 1e-8)

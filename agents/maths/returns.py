@@ -8,6 +8,8 @@ from tf_agents.trajectories import StepType, Trajectory
 from ..types import Tensor
 from .tensors import check_same_shape
 
+_LONGEST_HORIZON = 1000  # In steps, for a discount of 1.
+
 
 class StepMasks(NamedTuple):
     """What each row of a trajectory is. Its last row only supplies a final observation."""
@@ -43,6 +45,17 @@ def running_returns(
     follows = tf.concat([tf.ones_like(carried)[:, None], masks.continues[:, :-1]], 1)
     returns = _scan(rewards * masks.valid, discount * follows, start=carried, reverse=False)
     return returns, returns[:, -1] * masks.continues[:, -1]
+
+
+def likely_range(rewards: Tensor, discount: Tensor) -> Tensor:
+    """Returns a size that the returns of a batch of rewards are unlikely to pass.
+
+    The true bound, the largest reward at every step, is far too wide where that reward is rare.
+    """
+    largest = tf.reduce_max(tf.abs(rewards))
+    usual = tf.sqrt(tf.reduce_mean(tf.square(rewards)))
+    horizon = 1 / tf.maximum(1 - discount, 1 / _LONGEST_HORIZON)
+    return 2 * tf.maximum(largest, usual * horizon)
 
 
 def _scan(terms: Tensor, factors: Tensor, start: Tensor, reverse: bool) -> Tensor:

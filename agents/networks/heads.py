@@ -133,11 +133,11 @@ class ValueHead(BuiltLayer):
         return self._group.combine_values(self.apply(features))[:, 0]
 
 
-class QuantileHead(BuiltLayer):
-    """Quantiles of the return, as [rows, quantiles]."""
+class VectorHead(BuiltLayer):
+    """A distribution of the return, as [rows, size]: its quantiles, or the logits of its bins."""
 
-    def __init__(self, features: int, quantiles: int, group: SymmetryGroup):
-        super().__init__(dense(quantiles, "fan_in", OFF_POLICY_GAIN), features)
+    def __init__(self, features: int, size: int, group: SymmetryGroup):
+        super().__init__(dense(size, "fan_in", OFF_POLICY_GAIN), features)
         self._group = group
 
     def __call__(self, features: Tensor, action_mask: Nest = ()) -> Tensor:

@@ -8,13 +8,13 @@ from typing import Annotated
 
 import tensorflow as tf
 
-from ...base.settings import NonNegative, Positive, Rule, Settings, configurable
+from ...base.settings import Fraction, NonNegative, Positive, Rule, Settings, configurable
 from ..maths import losses
 from ..maths.tensors import masked_mean
 from ..types import Metrics, State, Tensor
 
 _Factor = Annotated[float, Rule[float]("a number of at least 1", lambda value: value >= 1)]
-_PENALTY_RANGE = 1e-6, 1e6  # From 0 or infinity, multiplying would never bring it back.
+_HIGHEST_PENALTY = 1e6  # From infinity, dividing would never bring it back.
 
 
 class Objective(Settings, abc.ABC):
@@ -31,6 +31,10 @@ class Objective(Settings, abc.ABC):
     def rate_factor(self) -> Tensor:
         """Returns the share of the scheduled learning rate that the next update takes."""
         return tf.constant(1.0)
+
+    def least_deviation(self, of_returns: Tensor) -> Tensor:
+        """Returns the least by which advantages are divided, given the returns' deviation."""
+        return tf.constant(0.0)
 
     def state(self) -> State:
         return {}
@@ -51,6 +55,12 @@ class KLPenalty(Objective):
         brake_at: The highest price that is charged. A penalty above it lowers the learning rate
             in proportion instead, which protects a trained policy with little noise. None
             never lowers it.
+        least_penalty: The lowest price. While a policy has little left to learn, its updates stay
+            under the target, and a price that fell without end would no longer hold back the next
+            large one.
+        advantage_floor: Advantages are never divided by less than this share of the returns'
+            deviation over the run. Once a task is solved they are only the critic's noise, and
+            at full size they would outweigh the price. It needs `normalize_values`.
     """
 
     target: Positive = 0.01
@@ -60,6 +70,8 @@ class KLPenalty(Objective):
     cutoff_factor: Positive = 2.0
     cutoff_weight: NonNegative = 1000.0
     brake_at: Positive | None = 6.0
+    least_penalty: Positive = 0.5
+    advantage_floor: Fraction = 0.1
 
     @functools.cached_property
     def penalty(self) -> tf.Variable:
@@ -84,12 +96,16 @@ class KLPenalty(Objective):
         too_high = tf.cast(kl_change > (1 + self.tolerance) * self.target, tf.float32)
         too_low = tf.cast(kl_change < (1 - self.tolerance) * self.target, tf.float32)
         direction = too_high - too_low
-        self.penalty.assign(tf.clip_by_value(penalty * self.adaptation**direction, *_PENALTY_RANGE))
+        adapted = penalty * self.adaptation**direction
+        self.penalty.assign(tf.clip_by_value(adapted, self.least_penalty, _HIGHEST_PENALTY))
         return {"policy/penalty": penalty, "policy/penalty_direction": direction}
 
     def rate_factor(self) -> Tensor:
         # Adam and Muon ignore the gradient's scale, so no price can shorten their steps.
         return tf.minimum(1.0, (self.brake_at or math.inf) / self.penalty)
+
+    def least_deviation(self, of_returns: Tensor) -> Tensor:
+        return self.advantage_floor * of_returns
 
     def state(self) -> State:
         return {"penalty": self.penalty}

@@ -11,6 +11,7 @@ from absl import flags
 from ... import api
 from ...base.errors import VideoError
 from ...runs.archives import Record
+from ...runs.outcomes import rates_text
 from .. import common_flags
 
 
@@ -49,13 +50,18 @@ def _format(report: Record, as_json: bool) -> str:
 def _as_text(report: Record) -> str:
     if "error" in report:
         return report["error"]
-    success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
     summary = (
         f"Return {report['return_mean']:.5g} ± {report['return_std']:.4g} over "
-        f"{report['episodes']} episodes of mean length {report['length_mean']:.4g}{success}, "
-        f"at step {report['env_steps']}."
+        f"{report['episodes']} episodes of mean length {report['length_mean']:.4g}"
+        f"{rates_text(report)}, at step {report['env_steps']}."
     )
-    return "\n".join([summary, *map(_episode_line, report.get("per_episode", ()))])
+    seats = [key.rpartition("_")[2] for key in report if key.startswith("win_rate/")]
+    by_seat = [
+        f"  From seat {seat}, it won {report[f'win_rate/seat_{seat}']:.1%} "
+        f"and lost {report[f'loss_rate/seat_{seat}']:.1%}."
+        for seat in seats
+    ]
+    return "\n".join([summary, *by_seat, *map(_episode_line, report.get("per_episode", ()))])
 
 
 def _episode_line(episode: Record) -> str:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict, MultiBinary, Tuple
+from gymnasium.spaces import Dict, MultiBinary, Tuple
 
 from ...base.errors import ConfigError
 from ...base.roles import ACTION_MASK
@@ -26,7 +26,7 @@ _EITHER = 2  # In Gymnasium's mask for a switch: it may be 0 or 1.
 
 def depends_on_env(settings: Env, action_space: gymnasium.Space) -> bool:
     """Whether a mask is to be used exactly if the env turns out to have one."""
-    return settings.action_mask is None and _option_counts(action_space).size > 0
+    return settings.action_mask is None and option_counts(action_space).size > 0
 
 
 def find(observation: Observation, info: object) -> Observation:
@@ -55,7 +55,7 @@ class MaskReader:
 
     def __init__(self, observation_space: gymnasium.Space, action_space: gymnasium.Space):
         self._action_space = action_space
-        self._counts = _option_counts(action_space)
+        self._counts = option_counts(action_space)
         if not self._counts.size:
             raise ConfigError(
                 f"Env.action_mask needs discrete actions, and these are {action_space}."
@@ -104,9 +104,7 @@ class MaskReader:
 
         Both actions are in the form that `spaces.from_action` gives.
         """
-        is_discrete = []
-        for _, leaf in spaces.leaf_spaces(self._action_space):
-            is_discrete += [not isinstance(leaf, Box)] * spaces.entry_count(leaf)
+        is_discrete = spaces.discrete_entries(self._action_space)
         lowest = spaces.flat_bounds(self._action_space)[0]
         offsets = [options.argmax() for options in np.split(mask, self._first_options[1:])]
         flat = np.array(action).ravel()
@@ -114,7 +112,7 @@ class MaskReader:
         return flat.reshape(np.shape(action))
 
 
-def _option_counts(space: gymnasium.Space) -> np.ndarray:
+def option_counts(space: gymnasium.Space) -> np.ndarray:
     """Returns the number of options of each discrete action, in the policy's order."""
     counts = [np.zeros(0, int)]
     for _, leaf in spaces.leaf_spaces(space):
@@ -126,7 +124,7 @@ def _option_counts(space: gymnasium.Space) -> np.ndarray:
 
 def _read(space: gymnasium.Space, mask: Observation) -> np.ndarray:
     """Returns the policy's mask for `space`, which may be only a part of the action space."""
-    size = int(_option_counts(space).sum())
+    size = int(option_counts(space).sum())
     if mask is None or size == 0:
         return np.ones(size, bool)
     if isinstance(space, Dict | Tuple):
@@ -142,7 +140,7 @@ def _read(space: gymnasium.Space, mask: Observation) -> np.ndarray:
 def _split(space: Dict | Tuple, mask: Observation) -> Mapping[str | int, Observation]:
     """Returns the mask of each part of the space, by key or by index."""
     parts = dict(space.spaces) if isinstance(space, Dict) else dict(enumerate(space.spaces))
-    sizes = {key: int(_option_counts(part).sum()) for key, part in parts.items()}
+    sizes = {key: int(option_counts(part).sum()) for key, part in parts.items()}
     discrete_keys = [key for key in parts if sizes[key]]
 
     if isinstance(mask, Mapping):
@@ -194,7 +192,7 @@ def _booleans(mask: np.ndarray, space: gymnasium.Space, size: int) -> np.ndarray
 
 def _check_one_array_per_action(space: gymnasium.Space, mask: Observation) -> None:
     lengths = [array.shape[-1] for array in _arrays(mask) for _ in np.ndindex(array.shape[:-1])]
-    counts = _option_counts(space).tolist()
+    counts = option_counts(space).tolist()
     if len(lengths) > 1 and lengths != counts:
         raise ConfigError(
             f"The env's action mask has arrays of {lengths} entries, and {space} needs {counts}. "

@@ -7,13 +7,16 @@ from .bullet import WalkerBackend
 from .envpool import EnvPoolBackend
 from .gymnasium.backend import GymnasiumBackend
 from .locomotion import LocomotionBackend
+from .pettingzoo.backend import PettingZooBackend
+from .pettingzoo.batch import GamesBatch
 
 # The first that accepts an env runs it. Gymnasium accepts all.
 BACKENDS: list[Backend] = [
     EnvPoolBackend(),
     WalkerBackend(),
     LocomotionBackend(),
-    GymnasiumBackend(),
+    PettingZooBackend(),
+    GymnasiumBackend(GamesBatch),
 ]
 
 

@@ -11,6 +11,7 @@ from .. import symmetry
 from ..backends.registry import backend_for, make_batch
 from ..batch import FIRST, LAST
 from ..env import Env
+from ..games.seats import seated
 from ..simulation import Simulation
 from . import data_order, gymnasium_checker, random_play, trial
 from .report import Report
@@ -24,10 +25,10 @@ def check(env: Env, steps: int) -> Report:
     """Takes about that many random steps. The envs run in this process, so a debugger works."""
     report = Report()
     with report.collecting():
-        with contextlib.closing(make_batch(env, min(env.count, _COPIES))) as batch:
+        with contextlib.closing(seated(make_batch(env, min(env.count, _COPIES)), env)) as batch:
             _try_batch(env, Simulation(batch, check_for_stop=lambda: None), steps, report)
         # Only now, as the env may allow no further copy while the batch is open.
-        if backend_for(env).runs_user_code:
+        if backend_for(env).runs_user_code and not batch.task.agents:
             gymnasium_checker.run(env, report)
     return report
 
@@ -36,6 +37,8 @@ def _try_batch(env: Env, simulation: Simulation, steps: int, report: Report) -> 
     task = simulation.task
     report.facts["Observations"] = str(task.observation_space)
     report.facts["Actions"] = str(task.action_space)
+    if task.agents:
+        report.facts["Agents"] = ", ".join(task.agents)
     limit = task.max_episode_steps
     report.facts["Time limit"] = f"{limit} steps" if limit else "none"
 
@@ -75,7 +78,7 @@ def _check_seeds(simulation: Simulation, report: Report) -> None:
 def _check_copies_are_apart(simulation: Simulation, report: Report) -> None:
     """The first copy must play the same episode whatever seed its neighbour has."""
     batch = simulation.batch
-    if batch.size < 2 or simulation.task.needs_one_process:
+    if batch.size < 2 or simulation.task.needs_one_process or batch.task.rows_per_env > 1:
         return
 
     def first_copy(neighbours_seed: int) -> bytes:

@@ -9,6 +9,7 @@ import numpy as np
 from ...base.roles import ACTION_MASK
 from .. import spaces
 from ..batch import LAST, EnvBatch
+from ..episodes import Episode
 from ..simulation import Simulation
 
 _MASK = f"observation[{ACTION_MASK!r}]"
@@ -20,6 +21,19 @@ def random_rows(simulation: Simulation, steps: int, restart_at: int | None = Non
 
     Returns rows as [time, envs]. At the step `restart_at`, every env begins a new episode.
     """
+    rows, _ = _play(simulation, steps, restart_at)
+    return rows
+
+
+def random_episodes(simulation: Simulation, steps: int) -> list[Episode]:
+    """Like `random_rows`, but returns the episodes that have ended."""
+    _, episodes = _play(simulation, steps, restart_at=None)
+    return episodes
+
+
+def _play(
+    simulation: Simulation, steps: int, restart_at: int | None
+) -> tuple[np.ndarray, list[Episode]]:
     space = seeded_action_space(simulation.batch)
     all_envs = range(simulation.batch.size)
     simulation.seed(0)
@@ -28,9 +42,8 @@ def random_rows(simulation: Simulation, steps: int, restart_at: int | None = Non
         actions = np.array([spaces.from_action(space, space.sample()) for _ in all_envs])
         actions = allowed_actions(simulation.batch, actions, rows[-1])
         rows.append(simulation.step(actions, all_envs if step == restart_at else ()))
-    simulation.episodes.take_finished()
     simulation.episodes.steps = 0
-    return np.stack(rows)
+    return np.stack(rows), simulation.episodes.take_finished()
 
 
 def first_episode(batch: EnvBatch, seeds: Sequence[int]) -> np.ndarray:

@@ -6,6 +6,7 @@ from ...base.limits import available_cpus
 from ..backends.registry import backend_for, make_batch
 from ..batch import EnvBatch
 from ..env import Env
+from ..games.seats import seated
 from . import head_start
 from .pool import PoolSettings, WorkerPool
 
@@ -18,6 +19,17 @@ def open_batch(
     while_waiting: Callable[[], None],
 ) -> EnvBatch:
     """Makes `env.count` copies. The arguments are those of `BatchedEnvironment`."""
+    batch = _open_copies(env.without_opponent(), workers, timeout, restarts, while_waiting)
+    return seated(batch, env)
+
+
+def _open_copies(
+    env: Env,
+    workers: int | None,
+    timeout: float,
+    restarts: int,
+    while_waiting: Callable[[], None],
+) -> EnvBatch:
     if workers is None:
         workers = available_cpus()
     workers = min(workers, env.count)

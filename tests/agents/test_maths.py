@@ -8,7 +8,10 @@ from scripted import tf
 
 from antics.agents import ClippedRatio, KLAdaptiveRate, KLPenalty
 from antics.agents.maths import losses
+from antics.agents.maths.bins import Bins
 from antics.agents.maths.distributions import Categorical, Gaussian, SquashedGaussian
+from antics.agents.maths.moments import Moments
+from antics.agents.maths.returns import likely_range
 from antics.agents.maths.schedules import value_at
 from antics.agents.maths.solvers import conjugate_gradient
 from antics.agents.optimizing.optimizers import Muon, Optimizer, RMSprop
@@ -69,7 +72,7 @@ def test_the_brake_caps_the_price(penalty, price):
 
 
 def test_the_penalty_follows_the_logged_run_of_2017():
-    objective = KLPenalty(target=0.01)
+    objective = KLPenalty(target=0.01, least_penalty=1e-6)
     changes = [0.010649, 0.005135, 0.010193, 0.006354, 0.004597, 0.008654, 0.008256]
     going_in = [float(objective.adapt(floats(kl))["policy/penalty"]) for kl in changes]
     np.testing.assert_allclose(
@@ -79,7 +82,7 @@ def test_the_penalty_follows_the_logged_run_of_2017():
 
 @pytest.mark.parametrize(("before", "after", "factor"), [(0, 0.1, 1.5), (0.1, 0, 1 / 1.5)])
 def test_the_penalty_recovers_from_either_extreme(before, after, factor):
-    objective = KLPenalty(target=0.01)
+    objective = KLPenalty(target=0.01, least_penalty=1e-6)
     for _ in range(1000):
         objective.adapt(floats(before))
     extreme = float(objective.penalty)
@@ -146,3 +149,26 @@ def test_conjugate_gradient_solves_a_small_system():
     matrix = floats([[4, 1], [1, 3]])
     solution = conjugate_gradient(lambda x: tf.linalg.matvec(matrix, x), floats([1, 2]), 25)
     np.testing.assert_allclose(solution, [1 / 11, 7 / 11], 1e-5)
+
+
+def test_a_target_s_histogram_is_a_gaussian_whose_tails_go_to_the_end_bins():
+    bins = Bins(count=3, limit=1.0)
+    histograms = bins.histogram(tf.constant([0.0, 9.0]))
+    tail = 0.25249  # Of a Gaussian, beyond 0.5 / 0.75 deviations.
+    np.testing.assert_allclose(histograms, [[tail, 1 - 2 * tail, tail], [0, 0, 1]], atol=1e-5)
+    logits = tf.math.log([[0.5, 0.25, 0.25]])
+    np.testing.assert_allclose(bins.mean(logits), [-0.25], atol=1e-6)
+    np.testing.assert_allclose(bins.cross_entropy(logits, tf.constant([9.0])), [np.log(4)], 1e-5)
+
+
+def test_the_likely_range_of_returns_covers_steady_rewards_and_rare_ones():
+    steady, rare = tf.fill([100], 3.0), tf.one_hot(0, 10_000) * -50
+    assert float(likely_range(steady, tf.constant(0.9))) == pytest.approx(2 * 30)
+    assert float(likely_range(rare, tf.constant(0.9))) == pytest.approx(2 * 50)
+
+
+def test_advantages_that_are_only_noise_are_not_blown_up():
+    noise = tf.constant([0.01, -0.01])
+    moments = Moments.of(noise, tf.ones(2))
+    np.testing.assert_allclose(moments.standardize(noise), [1, -1], 1e-4)
+    np.testing.assert_allclose(moments.standardize(noise, least_deviation=0.5), [0.02, -0.02], 1e-4)

@@ -1,6 +1,7 @@
 """What the manual tells a reader to type works, with small budgets, and so do its links."""
 
 import re
+import runpy
 import shlex
 import shutil
 import sys
@@ -50,8 +51,9 @@ def shrunk(arguments):
         AGENTS,
         ["docs/guides/datasets.md"],
         ["docs/guides/extending.md"],
+        pytest.param(["docs/guides/games.md"], marks=pytest.mark.compiled),
     ],
-    ids=["readme", "tutorial", "agents", "datasets", "extending"],
+    ids=["readme", "tutorial", "agents", "datasets", "extending", "games"],
 )
 def test_the_commands_and_snippets_run(pages, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -98,6 +100,12 @@ def test_links_lead_to_files_and_headings(page):
 def test_the_reference_of_settings_is_that_of_the_code():
     printed = call("settings", "--markdown").expect(0).out
     assert printed == (REPOSITORY / "docs/settings.md").read_text()
+
+
+def test_the_tables_of_scores_are_those_of_the_data():
+    tables = runpy.run_path(REPOSITORY / "benchmarks/score_tables.py")
+    page = tables["PAGE"].read_text()
+    assert tables["with_tables"](page, tables["read"]()) == page
 
 
 def test_every_experiment_has_a_result():

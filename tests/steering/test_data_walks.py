@@ -89,7 +89,7 @@ def open_evaluator():
         specs = make_batch(env, 1).task.describe()
         settings = Evaluation(episodes=10, sequential=sequential)
         evaluator = evaluation.Evaluator(
-            RulePlayer(lambda _: 0), env, specs, settings, Machine(workers=0), 0, Replicas()
+            RulePlayer(lambda _: 0), env, specs, settings, Machine(workers=0), 0, Replicas(), None
         )
         with contextlib.closing(evaluator):
             evaluator.open()

@@ -14,7 +14,7 @@ from ...envs import Env, Locomotion
 from ...envs.backends.registry import backend_for
 from ...envs.tf_environment import BatchedEnvironment
 from ...envs.workers.handle import WorkerError
-from ..sources.players import Player
+from ..evaluation import Evaluator
 from .remote import Remote
 from .scoring import Opened
 
@@ -35,13 +35,13 @@ def play(
         endless = dataclasses.replace(env, id=task, max_episode_steps=_ENDLESS)
         filmed = backend_for(env).for_filming(endless)
         with Remote(env.id.commands, port) as remote:
-            stage = _Stage(evaluator.player, filmed, seed, attributes)
+            stage = _Stage(evaluator, filmed, seed, attributes)
             with stage.environment:
                 _drive(stage, remote, announce)
         return
     try:
         windowed = env.with_kwargs(render_mode="human")
-        stage = _Stage(evaluator.player, windowed, seed, attributes)
+        stage = _Stage(evaluator, windowed, seed, attributes)
         with stage.environment:
             _watch(stage, episodes, announce)
     except WorkerError as error:
@@ -54,15 +54,15 @@ def play(
 class _Stage:
     """Steps one env in a worker, as a renderer that lacks its display can crash its process."""
 
-    def __init__(self, player: Player, env: Env, seed: int, attributes: EncodedAttributes):
+    def __init__(self, evaluator: Evaluator, env: Env, seed: int, attributes: EncodedAttributes):
         self.environment = BatchedEnvironment(env, workers=1, seed=seed, worker_restarts=0)
         self.step_seconds = 1 / self.environment.task.frames_per_second
         self._attributes = attributes
-        self._driver = player.driver(self.environment, horizon=1, record=False)
+        self._take_step = evaluator.stepper(self.environment)
 
     def step(self) -> None:
         self.environment.simulation.set_attributes(self._attributes)
-        self._driver.run()
+        self._take_step()
 
 
 def _watch(stage: _Stage, episodes: int, announce: Callable[[str], None]) -> None:

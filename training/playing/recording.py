@@ -11,6 +11,7 @@ import tensorflow as tf
 from gymnasium.envs.registration import EnvSpec
 from tf_agents.trajectories import Trajectory
 
+from ...base.errors import ConfigError
 from ...base.signals import StopSignal
 from ...base.typed_json import EncodedAttributes
 from ...envs import Env, spaces
@@ -43,6 +44,8 @@ def record(opening: AbstractContextManager[Opened], output: str) -> Record:
         staging_folder(open_storage(output)) as folder,
     ):
         env, task = evaluator.described, evaluator.env.task
+        if task.rows_per_env > 1:
+            raise ConfigError(f"A dataset is of one agent, and {env.name} has a team of them.")
         writer = DatasetWriter(output, folder, task, _env_spec(env, task, attributes))
         totals = EpisodeTotals.of(env.info_keys)
         remove_folder = functools.partial(shutil.rmtree, folder, ignore_errors=True)

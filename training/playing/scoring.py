@@ -21,7 +21,6 @@ from ...config.bindings import Config
 from ...envs import Env
 from ...envs.batch import GAME_LENGTH, GAME_SCORE, NOT_SCORED
 from ...envs.episodes import Episode
-from ...envs.tf_environment import BatchedEnvironment
 from ...runs.archives import Record
 from ...runs.checkpoints import Progress
 from ...runs.folder import RunFolder
@@ -32,6 +31,7 @@ from ..experiment import Evaluation, Machine
 from ..plan import Plan, require_env
 from ..reporting import console
 from ..sources.players import PolicyPlayer, Rule, RulePlayer
+from . import opponents
 from .loading import StoredAgent, load_checkpoint
 
 _log = logging.getLogger(__name__)
@@ -51,6 +51,7 @@ class Playing:
     seed: int
     trust: bool = False  # Whether to run code that only the run's config names.
     env_function: str | None = None  # The `identity` of an `env` that is a function.
+    opponent: str | Callable | None = None
 
 
 class Opened(NamedTuple):
@@ -83,10 +84,13 @@ def open_run(playing: Playing) -> Iterator[Opened]:
         stored = StoredAgent.of(run, checkpoint, playing.trust, command)
         policy = stored.policy()
         settings = dataclasses.replace(plan.evaluation, episodes=playing.episodes, steps=None)
-        eval_env = plan.separate_eval_env or plan.env
+        opponent = playing.opponent or plan.eval_env.opponent
+        eval_env = dataclasses.replace(plan.separate_eval_env or plan.env, opponent=opponent)
         player = PolicyPlayer(policy, settings.deterministic, playing.seed)
+        others = opponents.for_env(eval_env, policy, settings.deterministic, playing.trust)
+        task = task_of(policy.spec)
         evaluator = Evaluator(
-            player, eval_env, task_of(policy.spec), settings, plan.machine, playing.seed, Replicas()
+            player, eval_env, task, settings, plan.machine, playing.seed, Replicas(), others
         )
         cleanup.callback(evaluator.close)
         evaluator.open()
@@ -98,7 +102,13 @@ def open_run(playing: Playing) -> Iterator[Opened]:
 
 @contextlib.contextmanager
 def open_rule(
-    rule: Rule, env: str | Callable | None, episodes: int, gin_params: Sequence[str], seed: int
+    rule: Rule,
+    env: str | Callable | None,
+    episodes: int,
+    gin_params: Sequence[str],
+    seed: int,
+    opponent: str | Callable | None,
+    trust: bool,
 ) -> Iterator[Opened]:
     with console.shown(), Config() as config, contextlib.ExitStack() as cleanup:
         # The function gets the env's own observation, to which a mask would be added.
@@ -108,9 +118,16 @@ def open_rule(
             raise ConfigError("A function has no env of its own. Give one as env=.")
         single = dataclasses.replace(Env(), count=1)
         settings = dataclasses.replace(Evaluation(), episodes=episodes, steps=None)
+        single.opponent = opponent or settings.opponent or single.opponent
+        if single.opponent:
+            others = opponents.for_env(single, None, settings.deterministic, trust)
+        else:
+            others = opponents.as_others(rule)
         machine = Machine()
         machine.workers = machine.workers or 0
-        evaluator = Evaluator(RulePlayer(rule), single, None, settings, machine, seed, Replicas())
+        evaluator = Evaluator(
+            RulePlayer(rule), single, None, settings, machine, seed, Replicas(), others
+        )
         cleanup.callback(evaluator.close)
         evaluator.open()
         config.check_all_used()
@@ -128,11 +145,8 @@ def evaluate(opened: Opened, seed: int, video: str | None, per_episode: bool) ->
     if video:
         from ...formats.video import film
 
-        def make_stepper(env: BatchedEnvironment) -> Callable[[], object]:
-            return evaluator.player.driver(env, horizon=1, record=False).run
-
         try:
-            film(make_stepper, evaluator.described, seed, video, opened.attributes)
+            film(evaluator.stepper, evaluator.described, seed, video, opened.attributes)
         except AnticsError as error:
             raise VideoError(f"--video failed: {first_message(error)}", report) from None
     return report

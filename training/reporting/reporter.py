@@ -13,7 +13,9 @@ from tf_agents.trajectories import StepType, Trajectory
 from ...agents import Agent, state
 from ...base import gin_text, typed_json
 from ...base.state import Arrays
+from ...envs.env import SELF
 from ...runs.archives import Record
+from ...runs.outcomes import rates_text
 from .. import devices
 from ..callbacks import Callback, Run
 from ..plan import Plan
@@ -41,8 +43,10 @@ class Reporter(Callback):
         self.experience: Trajectory | None = None
         self._score: float | None = None
         self._phase_shown_at = {"train": -math.inf, "eval": -math.inf}
-        evaluates_alike = plan.evaluation.deterministic and not plan.evaluation.env
-        self._diagnosis = Diagnosis(evaluates_alike)
+        has_same_task = not plan.evaluation.env and plan.env.opponent == plan.eval_env.opponent
+        self._diagnosis = Diagnosis(plan.evaluation.deterministic and has_same_task)
+        # Against itself, a learner scores the same however good it is.
+        self._training_shows_progress = plan.env.opponent != SELF
         self._begin_interval()
 
     def _begin_interval(self) -> None:
@@ -114,7 +118,8 @@ class Reporter(Callback):
 
     def _report_interval(self, run: Run) -> None:
         episodes = self._totals.summaries()
-        self._score = episodes.get("episode/mean_score", self._score)
+        if self._training_shows_progress:
+            self._score = episodes.get("episode/mean_score", self._score)
         speeds = self._speeds()
 
         lines = update_lines(self._metrics)
@@ -145,19 +150,20 @@ class Reporter(Callback):
         return {name: self._totals.steps / max(self._seconds[name], 1e-9) for name in names}
 
     def on_evaluation(self, run: Run, report: Mapping[str, float]) -> None:
-        success = f", success {report['success_rate']:.0%}" if "success_rate" in report else ""
         _log.info(
             "Evaluation at step %d: return %.5g ± %.4g over %d episodes%s.%s",
             run.steps,
             report["return_mean"],
             report["return_std"],
             report["episodes"],
-            success,
+            rates_text(report),
             " A new best." if run.progress.best_step == run.steps else "",
         )
         run.summarize(episode_tags(report) | {"time/seconds": run.seconds})
-        if self.experience is None:  # Offline, this is the only score that there is.
+        is_offline = self.experience is None
+        if is_offline or not self._training_shows_progress:
             self._score = report["return_mean"]
+        if self.experience is None:
             return
         has_recent_update = run.steps - run.progress.updated_at < self._plan.evaluation.every
         if has_recent_update:

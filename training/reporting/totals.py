@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from ...envs import outcomes
 from ...envs.episodes import Episode
 
 # The places in the vector. From `_INFO` on, each key of `info` has two: the number of episodes
@@ -58,13 +59,18 @@ class EpisodeTotals:
         info_sums = self.sums[_INFO:].reshape(-1, 2)
         for key, (count, total) in zip(self.info_keys, info_sums, strict=True):
             if count:
-                name = "success_rate" if key == "is_success" else f"info/{key}"
-                report[name] = float(total / count)
+                report[_name_in_report(key)] = float(total / count)
         return report
 
     def summaries(self) -> dict[str, float]:
         """Returns the report by the tags of the summaries, or nothing if no episode has ended."""
         return episode_tags(self.report()) if self.episodes else {}
+
+
+def _name_in_report(info_key: str) -> str:
+    if info_key == "is_success":
+        return "success_rate"
+    return info_key if info_key in outcomes.KEYS else f"info/{info_key}"
 
 
 def episode_tags(report: Mapping[str, float]) -> dict[str, float]:
@@ -76,4 +82,5 @@ def episode_tags(report: Mapping[str, float]) -> dict[str, float]:
         "length_mean": "episode/mean_length",
         "success_rate": "episode/success_rate",
     }
+    tags |= {key: f"episode/{key}" for key in outcomes.KEYS}
     return {tags.get(key, key): value for key, value in report.items()}

@@ -1,6 +1,7 @@
 """The parts of a run that the train loop drives."""
 
 import dataclasses
+from collections.abc import Sequence
 
 from ...agents import Agent
 from ...envs.spaces import Description
@@ -16,3 +17,4 @@ class Components:
     source: Source
     evaluator: Evaluator
     specs: Description  # The spaces, the symmetries and the robot, as `run.json` holds them.
+    callbacks: Sequence[object] = ()  # That these parts need.

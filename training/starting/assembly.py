@@ -19,14 +19,18 @@ from ...envs.backends.registry import backend_for
 from ...envs.batch import Task
 from ...envs.checking import trial
 from ...envs.checking.symmetry import check_symmetries
+from ...envs.env import SELF
 from ...envs.spaces import Description
 from ...envs.tf_environment import BatchedEnvironment
 from ...runs import folder
 from ...runs.archives import Record
-from .. import descriptions, robots
+from .. import choices, descriptions, robots
 from ..callbacks import by_name
-from ..evaluation import Evaluator, check_same_spaces
+from ..descriptions import check_same_spaces
+from ..evaluation import Evaluator
+from ..games.self_play import OpponentPool, SelfPlay, SelfPlayOthers
 from ..plan import Plan, configure
+from ..playing import opponents
 from ..running.components import Components
 from ..sources.players import PolicyPlayer
 from ..sources.source import OpenDataset, Source
@@ -47,6 +51,7 @@ def build(
     origin: Origin | None = None,
     reads_dataset: bool = True,
     teacher: StoredTeacher | None = None,
+    trust: bool = False,
 ) -> Components:
     """`cleanup` closes the envs. The agent has the policy of `origin`, but not yet its weights."""
     seed = plan.experiment.seed or 0
@@ -64,6 +69,7 @@ def build(
     dataset = dataset_opener(plan, env.task) if reads_dataset else None
     source = collector.open(env, agent, dataset)
     _try_out(env, plan.env, source, symmetries_to_check=[] if origin else symmetries)
+    own_callbacks = _seat_others(env, plan.env, agent, trust)
 
     evaluator = Evaluator(
         PolicyPlayer(agent.policy, plan.evaluation.deterministic, seed, replicas.index),
@@ -73,12 +79,23 @@ def build(
         plan.machine,
         seed,
         replicas,
+        opponents.for_env(plan.eval_env, agent.policy, plan.evaluation.deterministic, trust),
         check_for_stop,
     )
     cleanup.callback(evaluator.close)
     _open_evaluator(evaluator, plan, env)
     config.check_all_used()
-    return Components(env, agent, source, evaluator, specs)
+    return Components(env, agent, source, evaluator, specs, own_callbacks)
+
+
+def _seat_others(env: BatchedEnvironment, settings: Env, agent: Agent, trust: bool) -> list[object]:
+    """Gives a game its other players, and returns the callbacks that keep those up to date."""
+    if settings.opponent != SELF:
+        env.seat(opponents.for_env(settings, agent.policy, deterministic=False, trust=trust))
+        return []
+    pool = OpponentPool(SelfPlay(), agent)
+    env.seat(functools.partial(SelfPlayOthers, pool=pool))
+    return [pool]
 
 
 def _make_agent(
@@ -199,8 +216,17 @@ def check(request: Request, replica_count: int) -> None:
     replicas.count = replica_count
     with Config() as config, contextlib.ExitStack() as cleanup:
         configure(config, request, ancestor=ancestor)
+        choices.bind(config)
         plan = Plan.from_gin()
         teacher = StoredTeacher.of(plan, None, request)
         robots.use_stored(plan.envs, teacher.run if teacher else ancestor)
         by_name(plan.experiment.callbacks)
-        build(plan, config, replicas, cleanup, reads_dataset=False, teacher=teacher)
+        build(
+            plan,
+            config,
+            replicas,
+            cleanup,
+            reads_dataset=False,
+            teacher=teacher,
+            trust=request.trust,
+        )

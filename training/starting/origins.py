@@ -16,7 +16,7 @@ from ...config.request import Request
 from ...runs import checkpoints
 from ...runs.folder import RunFolder
 from .. import descriptions
-from ..evaluation import check_same_spaces
+from ..descriptions import check_same_spaces
 from ..plan import Plan
 from ..playing.loading import StoredAgent
 

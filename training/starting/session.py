@@ -18,8 +18,8 @@ from ...runs.archives import Record
 from ...runs.checkpoints import Checkpoint, Progress
 from ...runs.folder import RunFolder
 from ...runs.writer import RunWriter
-from .. import callbacks, cluster, descriptions, robots
-from ..evaluation import check_same_spaces
+from .. import callbacks, choices, cluster, descriptions, robots
+from ..descriptions import check_same_spaces
 from ..experiment import Machine
 from ..plan import Plan, bind_seed, configure
 from ..playing.loading import StoredAgent
@@ -113,6 +113,8 @@ class Session:
         else:
             resumed = self.folder if self.folder.holds_run else None
             configure(config, self.request, resumed=resumed, command=self.command)
+        with self.stop.may_hang(SECONDS_TO_OPEN_OR_CLOSE):
+            choices.bind(config, self._check_for_stop)
 
     def _set_up_machine(self, cleanup: contextlib.ExitStack) -> Replicas:
         machine = Machine()
@@ -143,8 +145,16 @@ class Session:
         cleanup.callback(self._close, envs)
         with self.stop.may_hang(SECONDS_TO_OPEN_OR_CLOSE):
             components = assembly.build(
-                plan, config, replicas, envs, self._check_for_stop, self._origin, teacher=teacher
+                plan,
+                config,
+                replicas,
+                envs,
+                self._check_for_stop,
+                self._origin,
+                teacher=teacher,
+                trust=self.request.trust,
             )
+        named = callbacks.by_name(components.callbacks) | named
         return Parts(plan, components, replicas, reporter, named)
 
     def _origin_of_weights(self) -> RunFolder | None:

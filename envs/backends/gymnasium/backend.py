@@ -5,7 +5,9 @@ import functools
 import inspect
 import logging
 import pkgutil
+import sys
 import traceback
+import typing
 from collections.abc import Callable
 
 import gymnasium
@@ -36,6 +38,10 @@ class GymnasiumBackend:
     has_own_threads = False
     runs_user_code = True
 
+    def __init__(self, make_games: Callable[[object, Callable[[], object], int, Env], EnvBatch]):
+        """`make_games` takes over if a function turns out to make a PettingZoo env."""
+        self._make_games = make_games
+
     def accepts(self, env: Env) -> bool:
         return True
 
@@ -57,6 +63,8 @@ class GymnasiumBackend:
         with contextlib.ExitStack() as on_failure:
             # Whether a function makes a single env or a vector shows only once it has been called.
             first = make_one(env, size)
+            if _is_game(first):
+                return self._make_games(first, functools.partial(make_one, env), size, env)
             on_failure.callback(first.close)
             _check_normalizers(first, env)
             if isinstance(first, VectorEnv):
@@ -86,6 +94,11 @@ def make_one(env: Env, num_envs: int = 1) -> AnyEnv:
             return made if isinstance(made, VectorEnv) else _wrapped(made, env)
     except (ImportError, gymnasium.error.DependencyNotInstalled) as error:
         raise ConfigError(f"{env.name} cannot start: {ids.missing(error)}") from None
+
+
+def _is_game(made: object) -> bool:
+    pettingzoo = sys.modules.get("pettingzoo")  # Whoever has made one has imported that.
+    return pettingzoo is not None and isinstance(made, pettingzoo.AECEnv | pettingzoo.ParallelEnv)
 
 
 def _make_vector(env: Env, num_envs: int) -> VectorEnv:
@@ -132,14 +145,14 @@ def _from_function(env: Env, make: Callable[..., object], num_envs: int) -> AnyE
     if "num_envs" in inspect.signature(make).parameters:
         kwargs.setdefault("num_envs", num_envs)
     made = make(**kwargs)
-    if isinstance(made, VectorEnv):
-        return made
+    if isinstance(made, VectorEnv) or _is_game(made):
+        return typing.cast(AnyEnv, made)
     if hasattr(made, "time_step_spec"):
         made = PyEnvironmentAdapter(made)
     if not isinstance(made, gymnasium.Env):
         raise ConfigError(
             f"{env.name} returned a {type(made).__name__}, which is neither a gymnasium.Env, "
-            "a VectorEnv nor a TF-Agents PyEnvironment."
+            "a VectorEnv, a PettingZoo env nor a TF-Agents PyEnvironment."
         )
     if env.max_episode_steps:
         return gymnasium.wrappers.TimeLimit(made, env.max_episode_steps)

@@ -52,9 +52,9 @@ def step(env: gymnasium.Env, action: Observation) -> tuple[Observation, float, b
             _five_values(env.unwrapped.step(action))
         raise
     observation, reward, terminated, truncated, info = _five_values(result)
-    reward = _one_number("reward", reward)
-    terminated = terminated is not None and bool(_one_number("terminated", terminated))
-    truncated = truncated is not None and bool(_one_number("truncated", truncated))
+    reward = one_number("reward", reward)
+    terminated = terminated is not None and bool(one_number("terminated", terminated))
+    truncated = truncated is not None and bool(one_number("truncated", truncated))
     return observation, reward, terminated, truncated, info
 
 
@@ -66,7 +66,7 @@ def _five_values(result: object) -> Sequence[Observation]:
     return result
 
 
-def _one_number(name: str, value: object) -> float:
+def one_number(name: str, value: object) -> float:
     if isinstance(value, int | float):
         return value
     array = np.asarray(value)

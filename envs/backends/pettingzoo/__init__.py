@@ -1,0 +1,1 @@
+"""Runs PettingZoo envs, with a row for each game. `envs.games` deals out their seats."""

@@ -1,0 +1,91 @@
+"""The experiments `ppo` and `sac`, which are for any env."""
+
+import numpy as np
+import pytest
+from gymnasium.spaces import Box, Dict, Discrete
+from helpers import bind, call, learnt
+
+from antics.base import gin_text
+from antics.envs.batch import Task
+from antics.envs.spaces import ActionMask
+from antics.training.choices import Findings, choose
+
+VECTOR = Box(-1, 1, (3,))
+SMALL = [*bind("Machine.workers=0", "Evaluation.episodes=1"), "--seed=0"]
+
+
+def chosen(observation=VECTOR, action=VECTOR, limit=1000, count=None):
+    choices = choose(Findings(Task(observation, action, limit), step_seconds=1), count)
+    return {key: value for choice in choices for key, value in choice.settings.items()}
+
+
+def stored(root):
+    return gin_text.values((root / "config.gin").read_text())
+
+
+@pytest.mark.parametrize(
+    ("space", "is_image"),
+    [
+        (Box(0, 255, (84, 84, 3), np.uint8), True),
+        (Box(0, 1, (4, 10, 10), bool), True),
+        (Box(0, 255, (64, 64), np.uint8), True),
+        (Dict(camera=Box(0, 1, (3, 32, 32)), arm=VECTOR), True),
+        (Box(0, 1, (3, 3, 2), np.int8), False),
+        (Box(-1, 1, (30, 20)), False),
+    ],
+)
+def test_only_an_image_gets_convolutions(space, is_image):
+    assert (chosen(space).get("PPO.policy_network") == "@Cnn") == is_image
+
+
+@pytest.mark.parametrize(
+    ("limit", "discount"), [(1, 0.9), (20, 0.95), (500, 0.99), (2000, 0.995), (None, 0.99)]
+)
+def test_the_discount_follows_the_time_limit(limit, discount):
+    assert float(chosen(limit=limit)["PPO.discount"]) == discount
+
+
+def test_an_update_keeps_its_size_with_other_numbers_of_envs():
+    assert chosen(count=4)["Rollouts.horizon"] == "256"
+    masked = Dict(observation=VECTOR, action_mask=ActionMask(2))
+    assert chosen(masked, Discrete(2))["Env.action_mask"] == "True"
+
+
+def test_its_choices_are_printed_stored_and_overridden(tmp_path):
+    flags = f"--root_dir={tmp_path}", "--env=Pendulum-v1", *SMALL
+    own = bind("PPO.discount=0.5", "Env.count=2", "Rollouts.horizon=4")
+    outcome = call("train", *flags, *own, "--steps=1").expect(0, "PPO.noise_correlation = 0.8")
+    assert "PPO.discount" not in outcome.err
+    config = stored(tmp_path)
+    assert (config["PPO.discount"], config["PPO.noise_correlation"]) == (0.5, 0.8)
+    assert not config["Experiment.suit_env"]
+    for command in (flags, [*flags, "--gin_file=ppo"]):
+        call("train", *command, *own, "--steps=9").expect(0, "Resume")
+
+
+@pytest.mark.compiled
+@pytest.mark.parametrize(("env", "opponent"), [("tictactoe", "self"), ("simple_spread", None)])
+def test_it_tells_a_contest_from_a_team(env, opponent, tmp_path):
+    small = bind("Env.count=2", "Rollouts.horizon=2")
+    flags = f"--root_dir={tmp_path}", f"--env=pettingzoo/{env}", "--steps=1"
+    call("train", *flags, *SMALL, *small).expect(0)
+    assert stored(tmp_path)["Env.opponent"] == opponent
+
+
+def test_the_same_command_keeps_the_threads_that_were_chosen(tmp_path):
+    small = bind("Env.count=1", "Rollouts.horizon=2", "Env.max_episode_steps=2")
+    flags = f"--root_dir={tmp_path}", "--gin_file=ppo", "--env=MinAtar/Breakout", *SMALL, *small
+    for steps in (1, 4):
+        call("train", *flags, f"--steps={steps}").expect(0)
+        assert stored(tmp_path)["Machine.threads"] is None
+
+
+def test_sac_learns_the_same_from_rewards_of_any_size(tmp_path):
+    small = bind("SAC.random_steps=64", "Mlp.sizes=(8,)", "SAC.batch_size=16")
+    weights = []
+    for scale in (1, 1024):
+        root = tmp_path / str(scale)
+        flags = "--gin_file=sac", "--steps=128", *bind(f"SAC.reward_scale={scale}")
+        call("train", f"--root_dir={root}", *flags, *SMALL, *small).expect(0)
+        weights.append(learnt(root)["model/critics/0/body/dense/kernel"])
+    np.testing.assert_allclose(*weights, atol=1e-5)

@@ -1,0 +1,162 @@
+"""Chooses the settings of the experiment `ppo` that depend on the env.
+
+The rules see the env's spaces, its time limit and some random steps, and never its name.
+"""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import gin
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box
+
+from ..base import gin_text
+from ..base.gin_text import GinText
+from ..base.limits import available_cpus
+from ..config import gin_state
+from ..config.bindings import Config
+from ..envs import Env, spaces
+from ..envs.batch import Task
+from ..envs.checking.random_play import random_episodes
+from ..envs.episodes import Episode
+from .experiment import Machine
+
+_log = logging.getLogger(__name__)
+_SWITCH = "antics.Experiment.suit_env"
+_TIMED_STEPS = 8
+_STEPS_OF_A_GAME = 300  # Enough for some games to end.
+_UPDATE_STEPS = 1024
+# A worker's share of a step must take about this long, or talking to it costs more than it saves.
+_LEAST_WORKER_SECONDS = 500e-6
+
+
+class Choice(NamedTuple):
+    reason: str
+    settings: Mapping[str, str]  # Values as gin text, by name.
+
+
+class Findings(NamedTuple):
+    """What one copy of the env shows."""
+
+    task: Task
+    step_seconds: float
+    is_zero_sum: bool = False
+
+
+def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> None:
+    """If the experiment asks for that, binds what suits the env and is not bound yet."""
+    if not gin.get_bindings("antics.Experiment", resolve_references=False).get("suit_env"):
+        return
+    env = Env()
+    bound = {key.replace("antics.", "") for key in gin_text.values(gin_state.bound_text())}
+    count = env.count if "Env.count" in bound else None
+    for reason, settings in choose(_look_at(env, check_for_stop), count):
+        lines = [f"{key} = {value}" for key, value in settings.items() if key not in bound]
+        if lines:
+            _log.info("%s: %s.", reason, ", ".join(lines))
+            config.apply([GinText("\n".join(lines), "the choices of ppo", is_users=False)])
+    # The stored config then holds ordinary settings, which a later release does not choose anew.
+    gin.bind_parameter(_SWITCH, False)
+
+
+def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
+    with Machine().open(dataclasses.replace(env, count=1), [0], check_for_stop) as copy:
+        simulation = copy.simulation
+        copy.start()  # The first reset may load what later ones reuse.
+        is_game = len(copy.task.agents) > 1
+        steps = _STEPS_OF_A_GAME if is_game else _TIMED_STEPS
+        episodes = random_episodes(simulation, steps)
+        is_zero_sum = is_game and _are_zero_sum(episodes, copy.task.agents)
+        return Findings(copy.task, simulation.seconds_stepping / steps, is_zero_sum)
+
+
+def _are_zero_sum(games: Sequence[Episode], agents: Sequence[str]) -> bool:
+    returns = np.array([[game.info[f"return/{agent}"] for agent in agents] for game in games])
+    return bool(returns.any() and np.allclose(returns.sum(axis=1), 0, atol=1e-6))
+
+
+def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
+    """`count` is `Env.count`, if that is bound already."""
+    task = findings.task
+    leaves = task.observation_leaves.values()
+    has_image = any(map(_is_image, leaves))
+    yield _for_images() if has_image else _for_vectors()
+    if any(isinstance(leaf, spaces.ActionMask) for leaf in leaves):
+        yield Choice("It says which actions are valid", {"Env.action_mask": "True"})
+    if task.symmetries and not has_image:
+        yield Choice("It declares a symmetry", {"Env.symmetry": "True"})
+    if findings.is_zero_sum:
+        settings = {"Env.opponent": "'self'", "Evaluation.episodes": "200"}
+        yield Choice("What one of its agents wins, the others lose", settings)
+    elif len(task.agents) > 1:
+        settings = {"Env.agent_index": "True", "Env.central_critic": "None"}
+        yield Choice(f"It has {len(task.agents)} agents, which share the policy", settings)
+    yield _exploration(task.action_space)
+    yield _for_time_limit(task.max_episode_steps)
+
+    count = count or (16 if has_image else 32)
+    yield _batch(count)
+    workers = max(1, math.ceil(count * findings.step_seconds / _LEAST_WORKER_SECONDS))
+    if workers < min(available_cpus(), count):
+        yield Choice("Its steps are quick", {"Machine.workers": str(workers)})
+
+
+def _is_image(leaf: Space) -> bool:
+    """A small table, such as a board or some sensors' last readings, is better read as a vector."""
+    if not isinstance(leaf, Box):
+        return False
+    if len(leaf.shape) == 2:
+        return min(leaf.shape) >= 16 and not np.issubdtype(leaf.dtype, np.floating)
+    return len(leaf.shape) in (3, 4) and sorted(leaf.shape[-3:])[1] >= 8
+
+
+def _for_images() -> Choice:
+    return Choice(
+        "The env shows an image",
+        {
+            "PPO.policy_network": "@Cnn",
+            "PPO.value_network": "None",  # The body is most of the cost, so the critic shares it.
+            "Cnn.features": "256",
+            "PPO.optimizer": "@Adam",
+            "Machine.threads": "None",
+        },
+    )
+
+
+def _for_vectors() -> Choice:
+    return Choice(
+        "The env shows numbers",
+        {"PPO.value_network": "@critic/Mlp", "PPO.optimizer": "@Muon"},
+    )
+
+
+def _exploration(action_space: Space) -> Choice:
+    if spaces.discrete_entries(action_space).any():
+        return Choice("It has discrete actions", {"PPO.entropy_weight": "[(0.4, 0.02), (0.8, 0)]"})
+    settings = {"PPO.entropy_weight": "[(0.25, 0.01), (0.7, 0)]"}
+    size = spaces.entry_count(action_space)
+    if size > 1:
+        return Choice(f"It has {size} continuous actions", settings)
+    # Along one axis, fresh noise at each step cancels out, and never gets far from the start.
+    return Choice("It has one continuous action", settings | {"PPO.noise_correlation": "0.8"})
+
+
+def _for_time_limit(limit: int | None) -> Choice:
+    """It looks 100 steps ahead, but no further than an episode lasts, and a tenth of a long one."""
+    if limit is None:
+        return Choice("It states no time limit", {"PPO.discount": "0.99"})
+    steps_ahead = np.clip(min(limit, max(100, limit / 10)), 10, 250)
+    discount = f"{1 - 1 / steps_ahead:.3g}"
+    return Choice(f"Its episodes last up to {limit} steps", {"PPO.discount": discount})
+
+
+def _batch(count: int) -> Choice:
+    horizon = max(_UPDATE_STEPS // count, 16)
+    return Choice(
+        f"An update has {count * horizon} steps",
+        {"Env.count": str(count), "Rollouts.horizon": str(horizon)},
+    )
