@@ -174,8 +174,8 @@ class ActionReader:
         self._lowest, self._highest = flat_bounds(space)
         self._is_discrete = discrete_entries(space)
 
-    def entries(self, action: Observation) -> np.ndarray:
-        """Continuous ones are clipped to their bounds, as a policy's are."""
+    def entries(self, action: Observation, mask: np.ndarray | None = None) -> np.ndarray:
+        """Continuous ones are clipped to their bounds, as a policy's are. `mask` is a policy's."""
         try:
             arrays = [np.ravel(leaf) for _, leaf in leaves(self._space, action)]
             entries = np.concatenate(arrays).astype(float).reshape(self._lowest.shape)
@@ -185,7 +185,18 @@ class ActionReader:
         is_no_option = self._is_discrete & (entries != np.rint(clipped))
         if is_no_option.any() or not np.isfinite(entries).all():
             raise self._misfit(action)
+        if mask is not None and mask.size:
+            self._check_is_valid(action, clipped, mask)
         return clipped
+
+    def _check_is_valid(self, action: Observation, entries: np.ndarray, mask: np.ndarray) -> None:
+        options = (entries - self._lowest)[self._is_discrete]
+        counts = (self._highest - self._lowest + 1)[self._is_discrete]
+        places_in_mask = (np.cumsum(counts) - counts + options).astype(int)
+        if not mask[places_in_mask].all():
+            raise ConfigError(
+                f"{self._who} returned {action}, which its mask {mask.astype(int)} forbids."
+            )
 
     def _misfit(self, action: Observation) -> ConfigError:
         return ConfigError(f"{self._who} returned {action!r}, which is no action of {self._space}.")

@@ -198,9 +198,11 @@ def _over_tasks(summaries: list[Record]) -> list[str]:
     methods = {total["method"]: total for total in totals}
     if not methods:
         return []
+    certainty = (
+        "with 95% intervals" if totals[0]["iqm_interval"] else "with too few seeds for intervals"
+    )
     lines = _wrapped(
-        f"Over {len(totals[0]['tasks'])} tasks, with 95% intervals. On each task, "
-        f"{totals[0]['scale']}."
+        f"Over {len(totals[0]['tasks'])} tasks, {certainty}. On each task, {totals[0]['scale']}."
     )
     for total in sorted(methods.values(), key=lambda total: total["iqm"], reverse=True):
         iqm = _with_interval(total["iqm"], total["iqm_interval"])

@@ -189,6 +189,9 @@ def _task_of(conditions: dict[str, str]) -> dict[str, str]:
     owner = "Env" if evaluation_env == "None" else evaluation_env.strip("@()")
     pending = [f"{owner}.{setting}" for setting in _OF_THE_TASK]
     task = {}
+    opponent = _opponent_of(conditions, owner)
+    if opponent != "None":
+        task["Evaluation.opponent"] = opponent
     while pending:
         name = pending.pop()
         if name in conditions and name not in task:
@@ -200,6 +203,15 @@ def _task_of(conditions: dict[str, str]) -> dict[str, str]:
         task[STAGE] = conditions[STAGE]
     # A scope is only how a config tells two envs apart.
     return {name.rpartition("/")[2]: value for name, value in task.items()}
+
+
+def _opponent_of(conditions: dict[str, str], env: str) -> str:
+    """Returns whom a game's evaluations are against, as the config would write it."""
+    opponent = conditions.get("Evaluation.opponent", "None")
+    if opponent != "None":
+        return opponent
+    opponent = conditions.get(f"{env}.opponent", "None")
+    return "'random'" if opponent == "'self'" else opponent
 
 
 def _settings_referred_to(value: str, conditions: dict[str, str]) -> list[str]:

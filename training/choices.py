@@ -14,6 +14,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box
 
+from ..agents import PPO
 from ..base import gin_text
 from ..base.gin_text import GinText
 from ..base.limits import available_cpus
@@ -21,15 +22,17 @@ from ..config import gin_state
 from ..config.bindings import Config
 from ..envs import Env, spaces
 from ..envs.batch import Task
-from ..envs.checking.random_play import random_episodes
+from ..envs.checking import random_play
 from ..envs.episodes import Episode
-from .experiment import Machine
+from .experiment import Experiment, Machine
+from .sources.rollouts import Rollouts
 
 _log = logging.getLogger(__name__)
 _SWITCH = "antics.Experiment.suit_env"
 _TIMED_STEPS = 8
 _STEPS_OF_A_GAME = 300  # Enough for some games to end.
 _UPDATE_STEPS = 1024
+_LONG_EPISODE = 1000
 # A worker's share of a step must take about this long, or talking to it costs more than it saves.
 _LEAST_WORKER_SECONDS = 500e-6
 
@@ -44,7 +47,7 @@ class Findings(NamedTuple):
 
     task: Task
     step_seconds: float
-    is_zero_sum: bool = False
+    is_contest: bool = False
 
 
 def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> None:
@@ -54,13 +57,30 @@ def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> N
     env = Env()
     bound = {key.replace("antics.", "") for key in gin_text.values(gin_state.bound_text())}
     count = env.count if "Env.count" in bound else None
+    unused = _unused_classes()
+    if "PPO" in unused:
+        _log.warning(
+            "The agent is not PPO, so it has its own defaults. See `antics list` for more."
+        )
     for reason, settings in choose(_look_at(env, check_for_stop), count):
-        lines = [f"{key} = {value}" for key, value in settings.items() if key not in bound]
+        open_keys = [key for key in settings if not (key in bound or key.split(".")[0] in unused)]
+        lines = [f"{key} = {settings[key]}" for key in open_keys]
         if lines:
             _log.info("%s: %s.", reason, ", ".join(lines))
             config.apply([GinText("\n".join(lines), "the choices of ppo", is_users=False)])
     # The stored config then holds ordinary settings, which a later release does not choose anew.
     gin.bind_parameter(_SWITCH, False)
+
+
+def _unused_classes() -> set[str]:
+    """Returns those that the user has replaced, whose settings would have no effect."""
+    experiment = Experiment()
+    wanted = (experiment.agent, PPO), (experiment.collector, Rollouts)
+    return {
+        ours.__name__
+        for used, ours in wanted
+        if not (isinstance(used, type) and issubclass(used, ours))
+    }
 
 
 def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
@@ -69,14 +89,19 @@ def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
         copy.start()  # The first reset may load what later ones reuse.
         is_game = len(copy.task.agents) > 1
         steps = _STEPS_OF_A_GAME if is_game else _TIMED_STEPS
-        episodes = random_episodes(simulation, steps)
-        is_zero_sum = is_game and _are_zero_sum(episodes, copy.task.agents)
-        return Findings(copy.task, simulation.seconds_stepping / steps, is_zero_sum)
+        _, episodes = random_play.play(simulation, steps)
+        is_contest = is_game and _are_contests(episodes, copy.task.agents)
+        return Findings(copy.task, simulation.seconds_stepping / steps, is_contest)
 
 
-def _are_zero_sum(games: Sequence[Episode], agents: Sequence[str]) -> bool:
+def _are_contests(games: Sequence[Episode], agents: Sequence[str]) -> bool:
+    """Whether their returns add up to 0, or to the same whoever gets the most."""
     returns = np.array([[game.info[f"return/{agent}"] for agent in agents] for game in games])
-    return bool(returns.any() and np.allclose(returns.sum(axis=1), 0, atol=1e-6))
+    if not returns.any():
+        return False
+    sums = returns.sum(axis=1)
+    winners_vary = len(set(returns.argmax(axis=1))) > 1
+    return np.allclose(sums, sums[0] if winners_vary else 0, atol=1e-6)
 
 
 def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
@@ -89,12 +114,13 @@ def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
         yield Choice("It says which actions are valid", {"Env.action_mask": "True"})
     if task.symmetries and not has_image:
         yield Choice("It declares a symmetry", {"Env.symmetry": "True"})
-    if findings.is_zero_sum:
+    if findings.is_contest:
         settings = {"Env.opponent": "'self'", "Evaluation.episodes": "200"}
         yield Choice("What one of its agents wins, the others lose", settings)
     elif len(task.agents) > 1:
         settings = {"Env.agent_index": "True", "Env.central_critic": "None"}
-        yield Choice(f"It has {len(task.agents)} agents, which share the policy", settings)
+        reason = f"Its {len(task.agents)} agents are a team, unless you set Env.opponent = 'self'"
+        yield Choice(reason, settings)
     yield _exploration(task.action_space)
     yield _for_time_limit(task.max_episode_steps)
 
@@ -146,17 +172,21 @@ def _exploration(action_space: Space) -> Choice:
 
 
 def _for_time_limit(limit: int | None) -> Choice:
-    """It looks 100 steps ahead, but no further than an episode lasts, and a tenth of a long one."""
     if limit is None:
-        return Choice("It states no time limit", {"PPO.discount": "0.99"})
-    steps_ahead = np.clip(min(limit, max(100, limit / 10)), 10, 250)
+        return Choice("It states no time limit", {"PPO.discount": "0.99", "PPO.gae_lambda": "0.9"})
+    reason = f"Its episodes last up to {limit} steps"
+    if limit >= _LONG_EPISODE:
+        # A short view learns the task sooner. With it alone, a policy trades a late fall for speed.
+        discount = "[(0.1, 0.99), (0.6, 0.997)]"
+        return Choice(reason, {"PPO.discount": discount, "PPO.gae_lambda": "0.93"})
+    steps_ahead = np.clip(limit, 10, 100)
     discount = f"{1 - 1 / steps_ahead:.3g}"
-    return Choice(f"Its episodes last up to {limit} steps", {"PPO.discount": discount})
+    return Choice(reason, {"PPO.discount": discount, "PPO.gae_lambda": "0.9"})
 
 
 def _batch(count: int) -> Choice:
     horizon = max(_UPDATE_STEPS // count, 16)
     return Choice(
-        f"An update has {count * horizon} steps",
+        f"It runs {count} copies",
         {"Env.count": str(count), "Rollouts.horizon": str(horizon)},
     )

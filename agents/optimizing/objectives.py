@@ -71,7 +71,7 @@ class KLPenalty(Objective):
     cutoff_weight: NonNegative = 1000.0
     brake_at: Positive | None = 6.0
     least_penalty: Positive = 0.5
-    advantage_floor: Fraction = 0.1
+    advantage_floor: Fraction = 0.12
 
     @functools.cached_property
     def penalty(self) -> tf.Variable:

@@ -9,8 +9,9 @@ import numpy as np
 from ...base.errors import ConfigError
 from .. import symmetry
 from ..backends.registry import backend_for, make_batch
-from ..batch import FIRST, LAST
+from ..batch import FIRST
 from ..env import Env
+from ..episodes import Episode
 from ..games.seats import seated
 from ..simulation import Simulation
 from . import data_order, gymnasium_checker, random_play, trial
@@ -48,9 +49,9 @@ def _try_batch(env: Env, simulation: Simulation, steps: int, report: Report) -> 
         _check_copies_are_apart(simulation, report)
 
     started = time.perf_counter()
-    rows = random_play.random_rows(simulation, math.ceil(steps / simulation.batch.size))
+    rows, episodes = random_play.play(simulation, math.ceil(steps / simulation.batch.size))
     report.facts["Speed"] = f"{rows.size / (time.perf_counter() - started):.0f} steps/s on one core"
-    _check_episodes(simulation, rows, report)
+    _check_episodes(simulation, episodes, len(rows) - 1, report)
     _check_signal(simulation, rows, report)
     if task.has_goals:
         _check_goals(simulation, rows, report)
@@ -98,18 +99,16 @@ def _check_copies_are_apart(simulation: Simulation, report: Report) -> None:
         )
 
 
-def _check_episodes(simulation: Simulation, rows: np.ndarray, report: Report) -> None:
-    """`rows` are [time, envs]."""
-    returns = []
-    for env_rows in rows.T:
-        episodes = np.split(env_rows, np.flatnonzero(env_rows["step_type"] == FIRST)[1:])
-        returns += [each["reward"].sum() for each in episodes if each["step_type"][-1] == LAST]
+def _check_episodes(
+    simulation: Simulation, episodes: list[Episode], steps: int, report: Report
+) -> None:
+    returns = [episode.score for episode in episodes]
     if returns:
         score = f"{np.mean(returns):.4g} ± {np.std(returns):.4g}"
         report.facts["Random play"] = f"return {score} over {len(returns)} episodes"
     elif not simulation.task.max_episode_steps:
         report.warn(
-            f"No episode ended in {len(rows) - 1} steps, and there is no time limit, so an "
+            f"No episode ended in {steps} steps, and there is no time limit, so an "
             "evaluation may never end. Set Env.max_episode_steps."
         )
 

@@ -27,6 +27,8 @@ def walks_through_data(batch: EnvBatch, episodes: int = _SEEDS) -> bool:
     order of its own, that takes a series of about as many `episodes` as are to be played.
     Reset the batch afterwards.
     """
+    if batch.task.agents:  # The rows of one game would look like copies that agree.
+        return False
     if _position_outlasts_seed(batch) or seed_rewinds_data(batch):
         return True
     # The env may move on only once an episode has ended. That takes longer to see, so it is tried

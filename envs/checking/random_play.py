@@ -17,27 +17,23 @@ _FIRST_STEPS = 8
 
 
 def random_rows(simulation: Simulation, steps: int, restart_at: int | None = None) -> np.ndarray:
-    """Plays the same random actions from the same seeds at each call. No step is counted.
-
-    Returns rows as [time, envs]. At the step `restart_at`, every env begins a new episode.
-    """
-    rows, _ = _play(simulation, steps, restart_at)
+    rows, _ = play(simulation, steps, restart_at)
     return rows
 
 
-def random_episodes(simulation: Simulation, steps: int) -> list[Episode]:
-    """Like `random_rows`, but returns the episodes that have ended."""
-    _, episodes = _play(simulation, steps, restart_at=None)
-    return episodes
-
-
-def _play(
-    simulation: Simulation, steps: int, restart_at: int | None
+def play(
+    simulation: Simulation, steps: int, restart_at: int | None = None
 ) -> tuple[np.ndarray, list[Episode]]:
+    """Plays the same random actions from the same seeds at each call. No step is counted.
+
+    Returns rows as [time, envs], and the episodes that have ended. At the step `restart_at`, every
+    env begins a new episode.
+    """
     space = seeded_action_space(simulation.batch)
     all_envs = range(simulation.batch.size)
     simulation.seed(0)
     rows = [simulation.reset()]
+    simulation.episodes.take_finished()
     for step in range(steps):
         actions = np.array([spaces.from_action(space, space.sample()) for _ in all_envs])
         actions = allowed_actions(simulation.batch, actions, rows[-1])

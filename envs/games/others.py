@@ -76,9 +76,12 @@ class FunctionOthers(Others):
 
     def __init__(self, game: Game, function: Callable[[Observation], Observation]):
         super().__init__(game)
+        name = getattr(function, "__name__", type(function).__name__)
+        if isinstance(function, type):
+            raise ConfigError(f"An opponent is a function or an instance, {name}(), not a class.")
         self._function = function
         self._copies: dict[int, dict[int, Callable]] = {}  # By game, and then by seat.
-        self._actions = spaces.ActionReader(game.action_space, "The opponent")
+        self._actions = spaces.ActionReader(game.action_space, f"The function {name}")
         own_space = game.observation_space
         shows_mask = isinstance(own_space, Dict) and ACTION_MASK in own_space.spaces
         self._view = SeatView(game, bool(game.mask_size) and not shows_mask, False, False)
@@ -92,9 +95,9 @@ class FunctionOthers(Others):
             observation = self._view.observe(record.copy(), seat)
             if self._view.has_mask:  # Gymnasium's `sample` takes no other dtype.
                 observation[ACTION_MASK] = observation[ACTION_MASK].astype(np.int8)
-            action = self._actions.entries(self._player(game, seat)(observation))
-            self._check_is_valid(action, record["mask"])
-            actions.append(action)
+            action = self._player(game, seat)(observation)
+            # Most games would count an invalid move as a loss, and so flatter the learner.
+            actions.append(self._actions.entries(action, record["mask"]))
         return np.array(actions)
 
     def _player(self, game: int, seat: int) -> Callable:
@@ -106,14 +109,3 @@ class FunctionOthers(Others):
             player.reset()
             copies[seat] = player
         return copies[seat]
-
-    def _check_is_valid(self, action: np.ndarray, mask: np.ndarray) -> None:
-        """Most games would count an invalid move as a loss, and so flatter the learner."""
-        if not mask.size:
-            return
-        starts_in_mask = np.concatenate([[0], self._ends_in_mask[:-1]])
-        options = (action - self._lowest)[self._is_discrete].astype(int)
-        if not mask[starts_in_mask + options].all():
-            raise ConfigError(
-                f"The opponent chose {options.tolist()}, which its mask {mask.astype(int)} forbids."
-            )

@@ -52,7 +52,7 @@ class SeatedBatch(EnvBatch):
             raise ConfigError(f"{settings.name} has only one agent, and so no opponent.")
         rows_per_game = 1 if self._is_versus or game.is_turn_based else game.seats
         self.size = games.size * rows_per_game
-        has_mask = bool(game.mask_size) and settings.action_mask is not False
+        has_mask = bool(game.mask_size)  # Always, as most games fail at an invalid move.
         self._view = SeatView(game, has_mask, settings.agent_index, game.state_space is not None)
         self.task = Task(
             self._view.space,

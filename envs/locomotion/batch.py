@@ -28,7 +28,7 @@ class LocomotionBatch(EnvBatch):
     """Robots that are paid for following velocity commands.
 
     Each env draws all its random numbers from its own generator. So the generator's state and
-    the terrain's level at the start of an episode, and the actions since, are enough to play that
+    the terrain's levels at the start of an episode, and the actions since, are enough to play that
     episode again.
 
     Attributes:
@@ -113,7 +113,7 @@ class LocomotionBatch(EnvBatch):
         """Starts the terrain's curriculum again, from the next episodes on."""
         self._episode_steps[:] = 0
         if self.ground:
-            self.ground.levels[:] = 0
+            self.ground.reached[:] = 0
 
     def reset_with(self, generators: list[np.random.Generator]) -> Steps:
         """Starts a new episode in every env, which from now on draws from its generator here."""
@@ -146,17 +146,17 @@ class LocomotionBatch(EnvBatch):
     def _start_of(self, env: int) -> EpisodeStart:
         start: dict[str, object] = dict(self._generators[env].bit_generator.state)
         if self.ground:
-            start["level"] = int(self.ground.levels[env])
+            start["levels"] = self.ground.reached[env].tolist()
         return start
 
     def _go_back_to(self, env: int, start: EpisodeStart) -> None:
         assert isinstance(start, dict)
         generator_state = dict(start)
-        level = generator_state.pop("level", 0)
+        levels = generator_state.pop("levels", 0)
         self._generators[env].bit_generator.state = generator_state
         self._episode_steps[env] = 0
         if self.ground:
-            self.ground.levels[env] = level
+            self.ground.reached[env] = levels
 
     def step(self, actions: np.ndarray, restart: Sequence[int] = ()) -> Steps:
         self._needs_reset[list(restart)] = True

@@ -5,7 +5,7 @@ import onnxruntime
 import pytest
 from helpers import bind, call, checkpoint, learnt, run, tensorboard
 from PIL import Image
-from toy_games import Roles, Shifts, first_valid
+from toy_games import Roles, Shifts, Tolls, first_valid
 
 import antics
 
@@ -118,3 +118,13 @@ def test_an_off_policy_agent_can_play_itself(tmp_path):
 
 def test_check_env_takes_a_game():
     assert "player_2" in call("check_env", "--env=pettingzoo/tictactoe").expect(0).out
+
+
+def test_a_function_gets_the_mask_from_the_info():
+    assert antics.evaluate(first_valid, env=Tolls, episodes=2)["return_mean"] == (604 + 406) / 2
+
+
+def test_runs_that_are_scored_against_other_opponents_are_ranked_apart(player, tmp_path):
+    other = bind("Evaluation.opponent=@toy_games.first_valid")
+    call("train", f"--root_dir={tmp_path}", *SELF_PLAY, *other, "--steps=1").expect(0)
+    assert len({group["env"] for group in antics.compare([player, tmp_path])}) == 2

@@ -107,6 +107,22 @@ def test_a_learner_that_leaves_early_is_judged_at_the_end_of_the_game():
     assert (episode.info["return/steady"], episode.info["loss_rate"]) == (100, 1)
 
 
+def test_a_game_that_is_cut_keeps_its_last_info():
+    _, counter = played(opened(Shifts, max_episode_steps=1), seeds=[0] * 3, actions=[[0] * 3])
+    assert [episode.info["is_success"] for episode in counter.take_finished()] == [0.5]
+
+
+def test_rewards_that_are_not_accumulated_get_a_warning(caplog):
+    class Forgetful(Tolls):
+        def _accumulate_rewards(self):
+            pass
+
+    played(opened(Tolls), seeds=[0], actions=[[1]] * 3)
+    assert not caplog.text
+    played(opened(Forgetful), seeds=[0], actions=[[1]] * 3)
+    assert "_accumulate_rewards" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("returns", "won", "lost"),
     [([1, -1], 1, 0), ([0, 0], 0, 0), ([1, 1, -1, -1], 1, 0), ([1, 2, 0], 0, 1)],

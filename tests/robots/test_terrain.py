@@ -117,6 +117,12 @@ def test_a_robot_that_only_stands_goes_down_and_one_that_gets_on_goes_up(simulat
         assert batch.ground.levels[0] == level
 
 
+def test_success_on_one_kind_of_ground_leaves_the_level_of_the_others():
+    ground = Ground(Terrain(["flat", "stairs", "flat"]), 1)
+    ground.move_level(0, has_succeeded=True, random=np.random.default_rng(0))
+    assert ground.reached.tolist() == [[1, 0, 1]]
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_levels_and_episodes_survive_a_resume(tmp_path, seed):
     (tmp_path / "dog.urdf").write_text(dog())
@@ -130,11 +136,13 @@ def test_levels_and_episodes_survive_a_resume(tmp_path, seed):
         original.seed([seed])
         original.current()
         first.ground.levels[:] = 3, 5, 7
+        first.ground.reached[:] = [[3], [5], [7]]
         for step, action in enumerate(actions[:-1]):
             original.step(action, {9: [0], 24: [1], 39: [2]}.get(step, []))
         original.mark()
         resumed.restore(original.snapshot())
         assert second.ground.levels.tolist() == first.ground.levels.tolist()
+        assert second.ground.reached.tolist() == first.ground.reached.tolist()
         assert first.ground.levels.any()
         assert (resumed.step(actions[-1], [0]) == original.step(actions[-1], [0])).all()
 

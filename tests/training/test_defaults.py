@@ -38,11 +38,13 @@ def test_only_an_image_gets_convolutions(space, is_image):
     assert (chosen(space).get("PPO.policy_network") == "@Cnn") == is_image
 
 
-@pytest.mark.parametrize(
-    ("limit", "discount"), [(1, 0.9), (20, 0.95), (500, 0.99), (2000, 0.995), (None, 0.99)]
-)
+@pytest.mark.parametrize(("limit", "discount"), [(1, 0.9), (20, 0.95), (500, 0.99), (None, 0.99)])
 def test_the_discount_follows_the_time_limit(limit, discount):
     assert float(chosen(limit=limit)["PPO.discount"]) == discount
+
+
+def test_in_long_episodes_the_discount_rises():
+    assert chosen(limit=1000)["PPO.discount"] == "[(0.1, 0.99), (0.6, 0.997)]"
 
 
 def test_an_update_keeps_its_size_with_other_numbers_of_envs():
@@ -70,6 +72,14 @@ def test_it_tells_a_contest_from_a_team(env, opponent, tmp_path):
     flags = f"--root_dir={tmp_path}", f"--env=pettingzoo/{env}", "--steps=1"
     call("train", *flags, *SMALL, *small).expect(0)
     assert stored(tmp_path)["Env.opponent"] == opponent
+
+
+def test_another_agent_is_not_promised_the_choices_for_ppo(tmp_path):
+    own = bind("Experiment.agent=@SAC", "Env.count=1", "Rollouts.horizon=2")
+    outcome = call(
+        "train", f"--root_dir={tmp_path}", "--env=Pendulum-v1", "--steps=1", *SMALL, *own
+    )
+    assert "PPO.discount" not in outcome.expect(0, "not PPO", "SAC.random_steps = 1000").err
 
 
 def test_the_same_command_keeps_the_threads_that_were_chosen(tmp_path):

@@ -95,8 +95,16 @@ class _RuleDriver:
             return self._no_action
         if row["step_type"] == FIRST and hasattr(rule, "reset"):
             rule.reset()
-        leaves = (row[name].copy() for name in self._task.observation_leaves)
-        entries = self._actions.entries(rule(spaces.nested(self._task.observation_space, leaves)))
+        leaves = []
+        mask = None
+        for name, space in self._task.observation_leaves.items():
+            if isinstance(space, spaces.ActionMask):
+                mask = row[name]
+                leaves.append(mask.astype(np.int8))  # Gymnasium's `sample` takes no other dtype.
+            else:
+                leaves.append(row[name].copy())
+        action = rule(spaces.nested(self._task.observation_space, iter(leaves)))
+        entries = self._actions.entries(action, mask)
         return entries.reshape(self._no_action.shape).astype(self._no_action.dtype)
 
     def _as_trajectory(self, rows: list[np.ndarray], actions: list[np.ndarray]) -> Trajectory:

@@ -68,6 +68,16 @@ def build(
     agent = _make_agent(plan, config, env.task, specs, replicas, origin, teacher)
     dataset = dataset_opener(plan, env.task) if reads_dataset else None
     source = collector.open(env, agent, dataset)
+    if (
+        source.replay
+        and not origin
+        and source.replay.settings.random_steps >= plan.experiment.steps
+    ):
+        _log.warning(
+            "It will learn nothing, as the budget is within %s.random_steps = %d.",
+            type(agent).__name__,
+            source.replay.settings.random_steps,
+        )
     _try_out(env, plan.env, source, symmetries_to_check=[] if origin else symmetries)
     own_callbacks = _seat_others(env, plan.env, agent, trust)
 

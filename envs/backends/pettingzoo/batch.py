@@ -78,7 +78,8 @@ class GamesBatch(EnvBatch):
         for index in np.flatnonzero(moves).tolist():
             table = self._tables[index]
             table.play(actions[index])
-            if table.is_over:
+            may_be_cut = table.age >= (self.task.max_episode_steps or np.inf)
+            if table.is_over or may_be_cut:
                 steps.infos[index] = {
                     f"{seat}/{key}": value
                     for seat, info in enumerate(table.infos)

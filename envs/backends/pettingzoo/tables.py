@@ -1,6 +1,10 @@
 """One copy of a PettingZoo env, which keeps the records of its seats up to date."""
 
 import abc
+import collections
+import functools
+import logging
+import math
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING
 
@@ -18,6 +22,7 @@ from .game import Game, Status
 if TYPE_CHECKING:
     from pettingzoo import AECEnv, ParallelEnv
 
+_log = logging.getLogger(__name__)
 _Actions = Mapping[Hashable, Observation]
 
 
@@ -26,11 +31,13 @@ class Table(abc.ABC):
 
     Attributes:
         infos: The latest of each seat.
+        age: The moves of this game so far.
     """
 
     def __init__(self, env: "AECEnv | ParallelEnv", game: Game, settings: Env, records: np.ndarray):
         self.env = env
         self.infos: list[object] = [None] * game.seats
+        self.age = 0
         self._game = game
         self._records = records
         self._status = records["status"]
@@ -52,15 +59,20 @@ class Table(abc.ABC):
     def start(self, seed: int) -> None:
         self._records[...] = np.zeros((), self._records.dtype)
         self._records["mask"] = True
+        self.age = 0
         self._reset(seed)
         if not (self._status == Status.TO_ACT).any():
-            raise ConfigError("After the env's reset(), none of its agents can act.")
+            raise ConfigError(
+                "After the env's reset(), none of its agents can act. Have it set "
+                "self.agents = list(self.possible_agents), as a copy."
+            )
         self._read_state()
 
     def play(self, actions: np.ndarray) -> None:
         """Takes a row for each seat, and gives the env those of the seats that are to act."""
         seats = np.flatnonzero(self._status == Status.TO_ACT)
         self._status[seats] = Status.WAITING
+        self.age += 1
         own = spaces.unflattened(self._game.action_space, actions[seats])
         self._step({self._agents[seat]: each for seat, each in zip(seats, own, strict=True)})
         self._read_state()
@@ -122,9 +134,10 @@ class ParallelTable(Table):
 
     def _step(self, actions: _Actions) -> None:
         returned = self.env.step(actions)
-        if len(returned) != 5:
+        if len(returned) != 5 or not all(isinstance(part, Mapping) for part in returned):
+            kinds = ", ".join(type(part).__name__ for part in returned)
             raise ConfigError(
-                f"The env's step() returned {len(returned)} values. A ParallelEnv returns dicts of "
+                f"The env's step() returned ({kinds}). A ParallelEnv returns five dicts by agent: "
                 "observations, rewards, terminations, truncations and infos."
             )
         observations, rewards, terminations, truncations, infos = returned
@@ -145,12 +158,26 @@ class ParallelTable(Table):
 class TurnBasedTable(Table):
     def _reset(self, seed: int) -> None:
         self.env.reset(seed=seed)
+        self._announced = collections.defaultdict[Hashable, float](float)
         self._go_to_next_turn()
 
     def _step(self, actions: _Actions) -> None:
         (action,) = actions.values()
-        self.env.step(action)
+        self._take(action)
         self._go_to_next_turn()
+
+    def _take(self, action: Observation) -> None:
+        self.env.step(action)
+        for agent, reward in self.env.rewards.items():
+            self._announced[agent] += results.one_number("reward", reward)
+
+    def _check_accumulated(self, agent: Hashable, reward: float) -> None:
+        """Either of the two may be the one that the env's author meant, so this only warns."""
+        if self.age and not math.isclose(
+            reward, self._announced[agent], rel_tol=1e-4, abs_tol=1e-4
+        ):
+            _warn_of_two_rewards()
+        self._announced[agent] = 0
 
     def _go_to_next_turn(self) -> None:
         """Pays each agent as its turn comes, for all since its last. One that is done retires."""
@@ -165,12 +192,22 @@ class TurnBasedTable(Table):
             observation, reward, terminated, truncated, info = self.env.last()
             status = _status(terminated, truncated)
             self._pay(agent, reward)
+            self._check_accumulated(agent, results.one_number("reward", reward))
             self._show(agent, status, observation, info)
             if status == Status.TO_ACT:
                 break
-            self.env.step(None)
+            self._take(None)
             retired.add(agent)
         self._end_those_that_left()
+
+
+@functools.cache  # So that it warns once.
+def _warn_of_two_rewards() -> None:
+    _log.warning(
+        "The env's last() does not give the sum of its `rewards` since the agent's turn, and "
+        "Antics goes by last(). In step(), set self._cumulative_rewards[agent] = 0 for the agent "
+        "that moves, set all of self.rewards anew, and then call self._accumulate_rewards()."
+    )
 
 
 def first_results(env: "ParallelEnv", seed: int) -> tuple[Mapping, Mapping]:

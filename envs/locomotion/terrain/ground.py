@@ -20,7 +20,9 @@ class Ground:
 
     Attributes:
         kinds: For each env, an index into `Terrain.kinds`.
-        levels: For each env.
+        levels: For each env, that of its episode.
+        reached: For each env and each kind, the level of its next episode there. Success on flat
+            ground must not send a robot up the stairs.
         tallest_step: The most that two neighbouring tiles differ by, in metres.
     """
 
@@ -30,6 +32,7 @@ class Ground:
         self.tile = settings.tile
         self.kinds = np.zeros(size, int)
         self.levels = np.zeros(size, int)
+        self.reached = np.zeros((size, len(self._patterns)), int)
         self.tallest_step = max(
             max(pattern.sizes)
             * np.abs(np.roll(pattern.tiles, 1, axis) - pattern.tiles)[..., 0].max()
@@ -49,13 +52,17 @@ class Ground:
     def move_level(self, env: int, has_succeeded: bool, random: np.random.Generator) -> None:
         """One that passes the top level goes to any, so that no level is forgotten."""
         level = max(self.levels[env] + (1 if has_succeeded else -1), 0)
-        is_past_top = level == self._settings.levels
-        self.levels[env] = random.integers(self._settings.levels) if is_past_top else level
+        if level == self._settings.levels:
+            level = random.integers(self._settings.levels)
+        kinds = np.array(self._settings.kinds)  # One may be listed twice, to come more often.
+        self.reached[env, kinds == kinds[self.kinds[env]]] = level
 
     def start_episode(self, env: int, random: np.random.Generator) -> None:
         settings = self._settings
         self.kinds[env] = random.integers(len(self._patterns))
-        if not settings.curriculum:
+        if settings.curriculum:
+            self.levels[env] = self.reached[env, self.kinds[env]]
+        else:
             self.levels[env] = random.integers(settings.levels)
         pattern = self._patterns[self.kinds[env]]
         lowest, highest = pattern.sizes

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
 from .....base.errors import ConfigError
 from .....base.roles import ACTION_MASK
@@ -12,6 +12,7 @@ from .... import spaces
 from ....batch import FIRST, GAME_LENGTH, GAME_SCORE, LAST, MID, EnvBatch, Steps, Task
 from ....env import Env
 from ....spaces import Observation
+from ....wrappers import time_limit
 from ... import masks
 from .. import attributes, counters, results, scores, stack
 from ..infos import InfoReader
@@ -46,7 +47,7 @@ class VectorBatch(EnvBatch):
             self.task = Task(
                 mask_reader.observation_space if mask_reader else first.single_observation_space,
                 first.single_action_space,
-                settings.max_episode_steps or getattr(first.spec, "max_episode_steps", None),
+                settings.max_episode_steps or _own_time_limit(first),
                 frames_per_second=first.metadata.get("render_fps") or 30,
                 needs_one_process=True,
                 changing_wrappers=stack.changing_wrappers(first),
@@ -94,6 +95,12 @@ class VectorBatch(EnvBatch):
 
     def close(self) -> None:
         self._opened.close()
+
+
+def _own_time_limit(vector: VectorEnv) -> int | None:
+    if isinstance(vector.unwrapped, SyncVectorEnv):
+        return time_limit(vector.unwrapped.envs[0])
+    return getattr(vector.spec, "max_episode_steps", None)
 
 
 class _Vector:
