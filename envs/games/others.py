@@ -43,8 +43,15 @@ class Others:
     def begin(self, game: int) -> None:
         """Is told that a new game has started at that index."""
 
+    def opening_moves(self, random: np.random.Generator) -> int:
+        """Returns how many of a new game's first moves are random, those of the learner too."""
+        return 0
+
     def act(self, turns: Turns) -> np.ndarray:
         """Returns the entries of an action for each turn."""
+        return self.act_at_random(turns)
+
+    def act_at_random(self, turns: Turns) -> np.ndarray:
         actions = np.zeros((len(turns.games), self._game.action_size))
         for action, game, mask in zip(actions, turns.games, turns.records["mask"], strict=True):
             random = turns.generators[game]

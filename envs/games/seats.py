@@ -70,6 +70,7 @@ class SeatedBatch(EnvBatch):
         self._is_learners = np.ones((games.size, game.seats), bool)
         self._generators = [np.random.default_rng(0) for _ in range(games.size)]
         self._lengths = np.zeros(games.size, int)  # In the learner's steps.
+        self._opening_moves = np.zeros(games.size, int)  # Those that are left to play.
         self._has_ended = np.zeros(games.size, bool)
         self._last_infos: dict[int, dict[str, float]] = {}
         self._seeds = np.zeros(games.size, int)
@@ -112,6 +113,7 @@ class SeatedBatch(EnvBatch):
             if self.task.rows_per_env == 1:
                 self._is_learners[index] = np.arange(self.game.seats) == seed % self.game.seats
             self.others.begin(index)
+            self._opening_moves[index] = self.others.opening_moves(self._generators[index])
 
     def _as_records(self, steps: Steps) -> np.ndarray:
         return np.ascontiguousarray(steps.rows["observation"]).view(self.game.record_dtype)
@@ -126,19 +128,25 @@ class SeatedBatch(EnvBatch):
         """Goes on until the learner is to act in each game that is not over."""
         for _ in range(_LONGEST_WAIT):
             acts = self._records["status"] == Status.TO_ACT
+            is_opening = acts.any(axis=1) & (self._opening_moves > 0)
             is_waited_for = acts.any(axis=1) & ~(acts & self._is_learners).any(axis=1)
-            if not is_waited_for.any():
+            if not (is_opening | is_waited_for).any():
                 return
             moves = self._no_moves()
-            self._add_others_moves(moves, is_waited_for)
+            self._add_others_moves(moves, is_waited_for & ~is_opening)
+            opens = acts & is_opening[:, None]
+            moves[opens] = self.others.act_at_random(self._turns(opens))
+            self._opening_moves -= is_opening
             self._note(moves, self._games.step(moves))
 
     def _add_others_moves(self, moves: np.ndarray, in_games: np.ndarray) -> None:
         acts = (self._records["status"] == Status.TO_ACT) & ~self._is_learners & in_games[:, None]
         if acts.any():
-            games, seats = acts.nonzero()
-            turns = Turns(games, seats, self._records[acts], self._generators)
-            moves[acts] = self.others.act(turns)
+            moves[acts] = self.others.act(self._turns(acts))
+
+    def _turns(self, acts: np.ndarray) -> Turns:
+        games, seats = acts.nonzero()
+        return Turns(games, seats, self._records[acts], self._generators)
 
     def _as_steps(self) -> Steps:
         per_game = self.task.rows_per_env

@@ -134,7 +134,6 @@ class Randomization(Settings):
         gains: A factor on each stiffness, and another on each damping.
         push_speed: The most that a push adds to each horizontal speed, in m/s.
         push_seconds: Between two pushes.
-        training_push_seconds: Replaces that in training, for more practice at recovering.
         noise: A factor on the sensors' noise.
         sensor_bias: A factor on the sensors' offsets, which last for an episode.
         delay: From an observation to its action, in seconds.
@@ -152,13 +151,11 @@ class Randomization(Settings):
     motor_strength: _Range = (0.9, 1.1)
     gains: _Range = (0.9, 1.1)
     sensor_bias: NonNegative = 1.0
-    training_push_seconds: _Range | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        times = "push_seconds", "training_push_seconds", "delay"
-        for name in ("friction", "mass", "motor_strength", "gains", *times):
-            lowest, _ = getattr(self, name) or (0, 0)
+        for name in ("friction", "mass", "motor_strength", "gains", "push_seconds", "delay"):
+            lowest, _ = getattr(self, name)
             is_massless = name == "mass" and lowest == 0
             if lowest < 0 or is_massless:
                 raise ConfigError(f"Randomization.{name} cannot go down to {lowest:g}.")
@@ -288,12 +285,10 @@ class Locomotion(Settings):
         return tuple(keys)
 
     def for_evaluation(self) -> "Locomotion":
-        """Returns the task with the usual pushes, on ground that does not follow the policy."""
-        randomization = dataclasses.replace(self.randomization, training_push_seconds=None)
-        task = self.changed(randomization=randomization)
+        """Returns the task on ground that does not depend on how well the policy does."""
         if not self.terrain.kinds:
-            return task
-        return task.changed(terrain=self.terrain.changed(curriculum=False))
+            return self
+        return self.changed(terrain=self.terrain.changed(curriculum=False))
 
     def __call__(self, render_mode: str | None = None) -> gymnasium.Env:
         """Returns one copy, for wrappers and for other libraries."""

@@ -107,6 +107,13 @@ def test_a_learner_that_leaves_early_is_judged_at_the_end_of_the_game():
     assert (episode.info["return/steady"], episode.info["loss_rate"]) == (100, 1)
 
 
+def test_a_random_opening_is_played_before_the_learner_s_first_row():
+    batch = tolls(kwargs={"moves": 9})
+    batch.others.opening_moves = lambda _: 3
+    rows, _ = played(batch, seeds=[0], actions=[])
+    assert rows[SEEN].ravel().tolist() == [5]
+
+
 def test_a_game_that_is_cut_keeps_its_last_info():
     _, counter = played(opened(Shifts, max_episode_steps=1), seeds=[0] * 3, actions=[[0] * 3])
     assert [episode.info["is_success"] for episode in counter.take_finished()] == [0.5]

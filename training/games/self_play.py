@@ -8,7 +8,7 @@ import numpy as np
 from ...agents import Agent, state
 from ...agents.policies.policy import Policy
 from ...agents.randomness import seeded_initializers
-from ...base.settings import Count, Fraction, Settings, configurable
+from ...base.settings import Count, Fraction, Natural, Settings, configurable
 from ...base.state import Arrays, under, with_prefix
 from ...envs.backends.pettingzoo.game import Game
 from ...envs.games.others import Others, Turns
@@ -28,12 +28,16 @@ class SelfPlay(Settings):
         save_every: The training steps between two versions that join the pool.
         random_moves: The share of an opponent's moves that are random. They lead to positions that
             the learner would never reach by itself, and that other players do.
+        random_opening: Each game begins with up to this many random moves, from all seats. Without
+            them, the learner never finds out how to follow up an opening that it does not play,
+            and so it never has to answer one well.
     """
 
     past_share: Fraction = 0.5
     pool_size: Count = 20
     save_every: Count = 50_000
-    random_moves: Fraction = 0.1
+    random_moves: Fraction = 0.05
+    random_opening: Natural = 4
 
 
 class OpponentPool(Callback):
@@ -81,6 +85,7 @@ class SelfPlayOthers(Others):
     def __init__(self, game: Game, count: int, pool: OpponentPool):
         super().__init__(game)
         self._random_moves = pool.settings.random_moves
+        self._random_opening = pool.settings.random_opening
         self._games_against_past = round(pool.settings.past_share * count)
         self._players = {
             "past": PolicyOthers(game, count, pool.past),
@@ -91,6 +96,9 @@ class SelfPlayOthers(Others):
         for player in self._players.values():
             player.begin(game)
 
+    def opening_moves(self, random: np.random.Generator) -> int:
+        return int(random.integers(self._random_opening + 1))
+
     def act(self, turns: Turns) -> np.ndarray:
         actions = np.zeros((len(turns.games), self._game.action_size))
         is_past = turns.games < self._games_against_past
@@ -99,7 +107,7 @@ class SelfPlayOthers(Others):
                 actions[is_own] = self._players[name].act(turns.where(is_own))
         draws = np.array([turns.generators[game].random() for game in turns.games])
         is_random = draws < self._random_moves
-        actions[is_random] = super().act(turns.where(is_random))
+        actions[is_random] = self.act_at_random(turns.where(is_random))
         return actions
 
     def snapshot(self) -> Arrays:

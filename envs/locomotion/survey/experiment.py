@@ -73,11 +73,6 @@ def _for_a_biped() -> str:
 # A biped has more to learn, and is also paid for flat feet that do not cross.
 PolicyHead.initial_log_std = -1.5
 Mlp.tied = False
-KLPenalty.target = 0.045
-PPO.learning_rate = [(0.3, 1.1e-3), (1, 0)]
-# It falls about a second after a push. Once it walks, it looks that far ahead, and practises often.
-PPO.discount = [(0.25, 0.98), (0.6, 0.988)]
-Randomization.training_push_seconds = (1.5, 3)
 {rewards}"""
 
 

@@ -117,7 +117,7 @@ def all_events(ranges: Randomization, own: Mapping[str, Callable | None]) -> lis
         "gains": Event(gains),
         "delay": Event(lambda robot: robot.set_delay(robot.draw(ranges.delay))),
         "start_angles": Event(start_angles),
-        "push": Event(push, ranges.training_push_seconds or ranges.push_seconds),
+        "push": Event(push, ranges.push_seconds),
     }
     own_events = {name: _own_event(name, each) if each else None for name, each in own.items()}
     return list(combined("events", stock, own_events).values())
