@@ -1,5 +1,6 @@
 """Writes a robot's settings as a gin file, with comments for whoever edits it."""
 
+import dataclasses
 from collections.abc import Mapping
 
 from ..robot import LeggedRobot
@@ -11,6 +12,9 @@ def as_gin(settings: Locomotion, robot: LeggedRobot, on_terrain: bool) -> str:
     symmetry = "Its left side mirrors its right" if robot.mirror else "It has no mirror symmetry"
     size = f"{robot.skeleton.mass:.3g} kg on legs of {robot.leg_length:.2f} m"
     commands = settings.commands
+    if on_terrain:  # Sideways at full speed, a robot rolls down the stairs.
+        half_speed = commands.forwards[1] / 2
+        commands = dataclasses.replace(commands, sideways=(-half_speed, half_speed))
     text = f"""\
 # A robot that follows velocity commands. All that is not set here is as for the A1.
 include 'ppo_kl_a1.gin'
@@ -49,6 +53,8 @@ Commands.standing = {commands.standing}  # The share of commands that are to sta
 # {symmetry}, going by its geometry in this pose.
 Env.symmetry = {bool(robot.mirror)}
 """
+    if robot.build.is_biped or on_terrain:
+        text += _larger_updates(robot)
     if robot.build.is_biped:
         text += _for_a_biped()
     if on_terrain:
@@ -60,10 +66,22 @@ def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
     if robot.build.is_biped:
         steps = 24_000_000 if on_terrain else 10_000_000
     else:
-        steps = 10_000_000 if on_terrain else 3_000_000
+        steps = 16_000_000 if on_terrain else 3_000_000
     return f"""
 Experiment.steps = {steps:_}
 Evaluation.every = {steps // 4:_}
+"""
+
+
+def _larger_updates(robot: LeggedRobot) -> str:
+    target, rate = ("0.025", "8e-4") if robot.build.is_biped else ("0.02", "7e-4")
+    return f"""
+# Falls are rare and costly here, so small updates would mostly follow chance.
+Rollouts.horizon = 24
+PPO.minibatch_size = 1024
+KLPenalty.target = {target}
+PPO.learning_rate = [(0.3, {rate}), (1, 0)]
+PPO.entropy_weight = [(0.3, 0.002), (0.7, 0)]
 """
 
 
@@ -73,6 +91,7 @@ def _for_a_biped() -> str:
 # A biped has more to learn, and is also paid for flat feet that do not cross.
 PolicyHead.initial_log_std = -1.5
 Mlp.tied = False
+PPO.discount = 0.985
 {rewards}"""
 
 

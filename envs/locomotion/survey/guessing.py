@@ -14,6 +14,7 @@ from ..terrain.settings import Terrain
 from . import standing
 
 _A1_LEG_LENGTH = 0.4  # In metres. The default settings are for this robot.
+_A1_STAIRS = 0.04, 0.13  # In metres. It takes lower ones in its stride.
 _STIFFENING = 1.4
 _MOST_STIFFENINGS = 5
 
@@ -68,8 +69,8 @@ def guess_terrain(robot: LeggedRobot) -> Terrain:
         return tuple(two_digits(height_scale * end) for end in ends)
 
     return Terrain(
-        kinds=["flat", "rough", "slopes", "stairs", "stairs", "boxes"],
-        stair_height=scaled(defaults.stair_height),
+        kinds=["flat", "rough", "slopes", "boxes", "stairs", "stairs", "stairs"],
+        stair_height=scaled(_A1_STAIRS),
         box_height=scaled(defaults.box_height),
         roughness=scaled(defaults.roughness),
         slope=(0.03, 0.2) if robot.build.is_biped else defaults.slope,
