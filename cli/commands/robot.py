@@ -41,18 +41,20 @@ def run(values: flags.FlagValues, *files: str) -> str:
     from ...envs.locomotion.robot import LeggedRobot
     from ...envs.locomotion.survey import experiment, guessing, report
 
+    on_terrain = values.terrain == "rough"
     if is_experiment:
         settings = read_settings(file)
     elif os.path.exists(file):
-        settings = guessing.guess_settings(os.path.abspath(file))  # To work from any folder.
+        # Absolute, to work from any folder.
+        settings = guessing.guess_settings(os.path.abspath(file), on_terrain)
     else:  # It may name a robot that comes with PyBullet.
-        settings = guessing.guess_settings(file)
+        settings = guessing.guess_settings(file, on_terrain)
     robot = LeggedRobot(settings)
     findings = report.report_on(settings, robot, is_guess=not is_experiment)
 
     text = str(findings)
     if not is_experiment:
-        gin = experiment.as_gin(settings, robot, on_terrain=values.terrain == "rough")
+        gin = experiment.as_gin(settings, robot, on_terrain)
         _write_unless_edited(values.output, gin.encode())
         if findings.stands:
             text += f"\nWrote {values.output}. Train with --gin_file={values.output}"

@@ -175,6 +175,7 @@ class LocomotionBatch(EnvBatch):
             reward = np.maximum(reward, 0)
         has_fallen = self._find_falls(state)
         self._has_fallen = has_fallen
+        reward += self._settings.rewards.fall * has_fallen
         is_out_of_time = self._episode_steps >= self._max_episode_steps
         rows = self._rows(is_first, has_fallen, is_out_of_time, reward)
         self._needs_reset = rows["step_type"] == LAST

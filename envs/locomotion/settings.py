@@ -61,6 +61,7 @@ class Rewards(Settings):
         own: Your terms, such as `{'name': (@my_package.term, -0.1)}`. One with the name of
             a stock term replaces it.
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
+        fall: What a fall adds to that, once and not for each second.
     """
 
     velocity: float = 5.0
@@ -82,6 +83,7 @@ class Rewards(Settings):
     foot_tilt: float = 0.0
     splay: float = 0.0
     joint_limits: float = 0.0
+    fall: float = 0.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -93,8 +95,9 @@ class Rewards(Settings):
 
     @property
     def weights(self) -> dict[str, float]:
-        """The weights that are not 0, by name. The stock terms come before the user's own."""
+        """The weights that are not 0, by term. The stock terms come before the user's own."""
         weights = {name: value for name, value in vars(self).items() if isinstance(value, float)}
+        del weights["fall"]
         for name in sorted(self.own):  # A stored config does not keep the order of a dict.
             _, weight = self.own[name]
             weights[name] = weight

@@ -136,6 +136,14 @@ def test_a_user_s_terms_are_paid_observed_summed_and_end_episodes(a1, caplog):
         batch_of(a1, 2, observations={"flat": lambda state: 1.0})
 
 
+def test_a_fall_costs_its_weight_once_although_a_step_s_sum_is_at_least_zero(simulated):
+    rewards = Rewards(fall=-10, own={"toll": (lambda state: state.mass_factor, -1000)})
+    terminations = {"late": lambda state: state.seconds > 0.05}
+    batch = simulated(dog(), rewards=rewards, terminations=terminations)
+    paid = [batch.step(np.zeros((1, 12))).rows["reward"][0] for _ in range(5)]
+    assert paid == [0, 0, -10, 0, 0]
+
+
 def test_stock_terms_are_removed_or_replaced_by_name(a1):
     def heavy(robot):
         robot.set_mass_factor(2)

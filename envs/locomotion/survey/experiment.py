@@ -58,7 +58,7 @@ Env.symmetry = {bool(robot.mirror)}
     if robot.build.is_biped:
         text += _for_a_biped()
     if on_terrain:
-        text += _for_terrain(settings, robot)
+        text += _for_terrain(robot)
     return text + _budget(robot, on_terrain)
 
 
@@ -66,7 +66,7 @@ def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
     if robot.build.is_biped:
         steps = 24_000_000 if on_terrain else 10_000_000
     else:
-        steps = 16_000_000 if on_terrain else 3_000_000
+        steps = 18_000_000 if on_terrain else 3_000_000
     return f"""
 Experiment.steps = {steps:_}
 Evaluation.every = {steps // 4:_}
@@ -95,9 +95,9 @@ PPO.discount = 0.985
 {rewards}"""
 
 
-def _for_terrain(settings: Locomotion, robot: LeggedRobot) -> str:
+def _for_terrain(robot: LeggedRobot) -> str:
     terrain = guess_terrain(robot)
-    return f"""
+    text = f"""
 # The ground. Each range goes from the lowest level to the highest.
 Terrain.kinds = {list(terrain.kinds)!r}
 Terrain.stair_height = {terrain.stair_height}  # m
@@ -110,13 +110,15 @@ Terrain.tile = {terrain.tile}  # m. This is also the tread of a stair.
 PPO.policy_inputs = ['sensors', 'scan']
 Evaluation.episodes = 50
 
-# It lifts its feet higher, and may pitch and rise as the ground does.
-Locomotion.step_height = {1.4 * settings.step_height:.2g}
-Locomotion.step_assist = {1.3 * settings.step_assist:.2g}
+# It may pitch and rise as the ground does.
 Rewards.tilt = {-4 if robot.build.is_biped else -1}
 Rewards.bouncing = -0.3
 Rewards.collisions = -0.3
 """
+    if not robot.build.is_biped:
+        text += "# Without this cost, it would rather tumble down the stairs than slow down.\n"
+        text += "Rewards.fall = -10\n"
+    return text
 
 
 def _one_to_a_line(value: object) -> str:
