@@ -138,5 +138,9 @@ class Env(Settings):
             signature.bind_partial(*arguments, **self.kwargs)
         except TypeError as error:
             unknown = next((key for key in self.kwargs if key not in signature.parameters), "")
+            if unknown == "render_mode":
+                raise ConfigError(
+                    f"{self.name} takes no render_mode, so it can be neither shown nor filmed."
+                ) from None
             hint = suggestion(unknown, signature.parameters)
             raise ConfigError(f"Env.kwargs does not fit {self.name}: {error}.{hint}") from None

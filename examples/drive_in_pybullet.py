@@ -202,6 +202,8 @@ def drive(export, command, seconds, gui=False):
     """Returns the mean error of the velocity in m/s, and whether the robot stayed up."""
     is_compiled = export.endswith(".so")
     description = Path(export).with_suffix(".c.json") if is_compiled else Path(f"{export}.json")
+    if not (export.endswith((".so", ".onnx")) and description.is_file()):
+        raise SystemExit("Give NAME.onnx beside NAME.onnx.json, or NAME.so beside NAME.c.json.")
     robot = json.loads(description.read_text(encoding="utf-8"))["robot"]
     if "urdf" not in robot:
         raise SystemExit("This export is of an older run. Train that a little more, and export it.")

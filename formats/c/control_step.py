@@ -59,9 +59,11 @@ class ControlStep:
         sizes = dict.fromkeys(_COMMENTS, "3") | {"angles": joints, "speeds": joints}
         fields = [f"    float {key}[{sizes[key]}]; /* {text} */" for key, text in _COMMENTS.items()]
         if self._scan_size:
-            fields.append(
-                f"    float scan[{self._scan_size}]; /* The ground's heights, as in training. */"
-            )
+            fields += [
+                "    /* The ground's height at each of the JSON's scan_points, in m and upwards.",
+                f"       It is 0 at {self._robot['standing_height']:.4f} m below the trunk. */",
+                f"    float scan[{self._scan_size}];",
+            ]
         for part in self._parts:
             if field := self._fields.get(part["name"]):
                 fields.append(f"    float {field}[{int(part['size'])}]; /* As in training. */")

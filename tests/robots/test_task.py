@@ -142,6 +142,10 @@ def test_a_fall_costs_its_weight_once_although_a_step_s_sum_is_at_least_zero(sim
     batch = simulated(dog(), rewards=rewards, terminations=terminations)
     paid = [batch.step(np.zeros((1, 12))).rows["reward"][0] for _ in range(5)]
     assert paid == [0, 0, -10, 0, 0]
+    batch.set_attribute("fall_reward", -3)
+    batch.step(np.zeros((1, 12)))
+    last = batch.step(np.zeros((1, 12)))
+    assert last.rows["reward"][0] == last.infos[0]["reward/fall"] == -3
 
 
 def test_stock_terms_are_removed_or_replaced_by_name(a1):

@@ -52,12 +52,20 @@ def test_a_height_map_is_followed_as_it_was_saved(tmp_path):
     ground = ground_of("map", height_map=str(tmp_path / "ramp.npy"))
     assert along(ground, (1, 0), [0.1, 0.4]) == pytest.approx([0.01, 0.04])
     assert along(ground, (0, 1), [0.4]) == pytest.approx([-0.08])
-    (tmp_path / "steps.csv").write_bytes("\ufeff0,0\r\n0.1,0.1\r\n".encode())
-    ground = ground_of("map", height_map=str(tmp_path / "steps.csv"), map_spacing=0.3)
-    assert abs(along(ground, (1, 0), [0.1, 0.2, 0.5])) == pytest.approx([0, 0.1, 0])
+    for text in ("\ufeff0,0\r\n0.1,0.1\r\n", "0;0\n0,1;0,1", "0 0\n1e-1\t0.1"):
+        (tmp_path / "steps.csv").write_bytes(text.encode())
+        ground = ground_of("map", height_map=str(tmp_path / "steps.csv"), map_spacing=0.3)
+        assert abs(along(ground, (1, 0), [0.1, 0.2, 0.5])) == pytest.approx([0, 0.1, 0])
     (tmp_path / "steps.csv").write_text("x,y\n0,0")
     with pytest.raises(ConfigError, match="no table of numbers"):
         ground_of("map", height_map=str(tmp_path / "steps.csv"))
+
+
+def test_a_map_in_millimetres_is_refused(simulated, tmp_path):
+    np.save(tmp_path / "yard.npy", [[0, 0], [20, 20]])
+    terrain = Terrain(["map"], height_map=str(tmp_path / "yard.npy"), map_spacing=0.3)
+    with pytest.raises(ConfigError, match="rises by 20 m"):
+        simulated(dog(), terrain=terrain)
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -70,6 +70,14 @@ def test_a_run_that_was_refused_in_its_course_takes_the_remedy_when_told_to(tmp_
     call(*command, *remedy, "--allow_config_change").expect(0, "from step 100")
 
 
+def test_a_warm_start_on_an_experiment_s_own_env_names_both_envs(tmp_path):
+    flags = "--env=toy_envs:Mimic-v0", "--steps=1", *QUICK, *bind("PPO.policy_inputs=['x']")
+    call("train", f"--root_dir={tmp_path}/old", *flags).expect(0)
+    without_env = "--gin_file=ppo", f"--init_from={tmp_path}/old"
+    outcome = call("train", f"--root_dir={tmp_path}/new", *without_env)
+    outcome.expect(2, "The env is CartPole-v1", "from toy_envs:Mimic-v0")
+
+
 def test_a_run_at_step_0_takes_new_settings_and_the_weights_of_its_new_seed(tmp_path):
     def weights_at_the_start(root, seed):
         with pytest.raises(antics.AnticsError, match="Not now"):

@@ -11,7 +11,7 @@ from ...agents import Agent
 from ...agents.optimizing.replicas import Replicas
 from ...agents.policies.spec import PolicySpec
 from ...base import gin_text
-from ...base.errors import ConfigError, Interrupted, cause_line
+from ...base.errors import ConfigError, Interrupted, cause_line, first_message
 from ...config.bindings import Config
 from ...config.request import Request
 from ...envs import Env, symmetry
@@ -123,7 +123,17 @@ def _make_agent(
         return _with_inner_wrappers(spec, task)
 
     load_teacher = functools.partial(teacher.policy, specs, plan.env.name) if teacher else None
-    return plan.experiment.make_agent(specs, replicas, choose_policy, load_teacher)
+    try:
+        return plan.experiment.make_agent(specs, replicas, choose_policy, load_teacher)
+    except ConfigError as error:
+        # An experiment has an env of its own, which is easily taken by mistake.
+        stored_env = origin.stored.spec().deployment.get("env_id") if origin else None
+        if not stored_env or stored_env == plan.env.name:
+            raise
+        raise ConfigError(
+            f"{first_message(error)} The env is {plan.env.name}, "
+            f"and the stored policy is from {stored_env}."
+        ) from None
 
 
 def _with_inner_wrappers(spec: PolicySpec, task: Task) -> PolicySpec:

@@ -7,6 +7,14 @@ from ..robot import LeggedRobot
 from ..settings import Locomotion
 from .guessing import BIPED_REWARDS, guess_terrain
 
+_LATE_COST_OF_FALLS = """
+# If a fall is free, it would rather tumble down the stairs than slow down. The cost comes late,
+# once it can climb, so that it does not learn to stand before them.
+Experiment.callbacks = [@Curriculum()]
+Curriculum.attribute = 'fall_reward'
+Curriculum.schedule = [(0.6, 0), (0.7, -15)]
+"""
+
 
 def as_gin(settings: Locomotion, robot: LeggedRobot, on_terrain: bool) -> str:
     symmetry = "Its left side mirrors its right" if robot.mirror else "It has no mirror symmetry"
@@ -116,8 +124,7 @@ Rewards.bouncing = -0.3
 Rewards.collisions = -0.3
 """
     if not robot.build.is_biped:
-        text += "# Without this cost, it would rather tumble down the stairs than slow down.\n"
-        text += "Rewards.fall = -10\n"
+        text += _LATE_COST_OF_FALLS
     return text
 
 

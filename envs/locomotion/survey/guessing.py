@@ -10,12 +10,12 @@ from ..anatomy import orientation
 from ..anatomy.stance import Build
 from ..robot import LeggedRobot
 from ..settings import Commands, Locomotion, Rewards
-from ..terrain.settings import Kind, Terrain
+from ..terrain.settings import Terrain
 from . import standing
 
 _A1_LEG_LENGTH = 0.4  # In metres. The default settings are for this robot.
+_A1_STAIRS = 0.04, 0.13  # In metres. It takes lower ones in its stride.
 _STIFFENING = 1.4
-_STIFFENING_FOR_STAIRS = 1.32  # A leg lifts the robot from a deeper bend there.
 _MOST_STIFFENINGS = 5
 
 # What a biped needs besides: it can topple, its feet can cross, and it has soles to keep flat.
@@ -52,44 +52,33 @@ def guess_settings(urdf: str, on_terrain: bool = False) -> Locomotion:
         **_gait(robot, defaults),
     )
     if on_terrain:
-        settings = _with_higher_steps(settings, robot)
-    least = _STIFFENING_FOR_STAIRS if on_terrain and not robot.build.is_biped else 1
+        settings = settings.changed(
+            step_height=two_digits(1.4 * settings.step_height),
+            step_assist=two_digits(1.3 * settings.step_assist),
+        )
     for stiffenings in range(_MOST_STIFFENINGS + 1):
-        stiffer = settings.changed(**_gains(robot, factor=least * _STIFFENING**stiffenings))
+        stiffer = settings.changed(**_gains(robot, factor=_STIFFENING**stiffenings))
         if standing.trial(stiffer, LeggedRobot(stiffer)).stands:
             return stiffer
-    return settings.changed(**_gains(robot, factor=least))
-
-
-def _with_higher_steps(settings: Locomotion, robot: LeggedRobot) -> Locomotion:
-    """A foot should clear a stair in its ordinary stride, and needs the time for that."""
-    height, assist, slowness = (1.4, 1.3, 1) if robot.build.is_biped else (1.85, 1.65, 1.17)
-    return settings.changed(
-        step_height=two_digits(height * settings.step_height),
-        step_assist=two_digits(assist * settings.step_assist),
-        gait_seconds=round(slowness * settings.gait_seconds, 2),
-    )
+    return settings.changed(**_gains(robot, factor=1))
 
 
 def guess_terrain(robot: LeggedRobot) -> Terrain:
     """Scales the A1's ground by the legs. A biped gets lower steps, and treads for its soles."""
     defaults = Terrain()
-    is_biped = robot.build.is_biped
     length_scale = robot.leg_length / _A1_LEG_LENGTH
     # Past this size, the stairs that people build are the ones that matter.
-    height_scale = min(length_scale, 1.4) * (0.5 if is_biped else 1)
+    height_scale = min(length_scale, 1.4) * (0.5 if robot.build.is_biped else 1)
 
     def scaled(ends: Sequence[float]) -> tuple[float, ...]:
         return tuple(two_digits(height_scale * end) for end in ends)
 
-    # Stairs take the longest to learn, and more legs soon master all the rest.
-    stairs: list[Kind] = ["stairs"] * (3 if is_biped else 5)
     return Terrain(
-        kinds=["flat", "rough", "slopes", "boxes", *stairs],
-        stair_height=scaled((0.04, 0.13) if is_biped else (0.04, 0.14)),
+        kinds=["flat", "rough", "slopes", "boxes", "stairs", "stairs", "stairs"],
+        stair_height=scaled(_A1_STAIRS),
         box_height=scaled(defaults.box_height),
         roughness=scaled(defaults.roughness),
-        slope=(0.03, 0.2) if is_biped else defaults.slope,
+        slope=(0.03, 0.2) if robot.build.is_biped else defaults.slope,
         tile=two_digits(defaults.tile * min(length_scale, math.sqrt(length_scale))),
     )
 

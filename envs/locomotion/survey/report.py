@@ -55,9 +55,11 @@ def report_on(settings: Locomotion, robot: LeggedRobot, *, is_guess: bool) -> Re
     facts = robot.files.facts
     trial = standing.trial(settings, robot)
     forwards, _, up = map(orientation.name_of, robot.skeleton.frame.axes)
-    guesses = _guesses(settings, robot) if is_guess else []
+    remarks = _guesses(settings, robot) if is_guess else []
     if not is_guess:
         _try_terms(settings)
+    if settings.terrain.height_map and "map" not in settings.terrain.kinds:
+        remarks.append("Terrain.height_map is not used, as Terrain.kinds lacks 'map'.")
     return Report(
         joints=robot.joints,
         held_joints=list(robot.held_angles),
@@ -77,7 +79,7 @@ def report_on(settings: Locomotion, robot: LeggedRobot, *, is_guess: bool) -> Re
         gait_phases=robot.foot_phases.tolist(),
         mirror=robot.mirror is not None,
         stands=trial.stands,
-        notes=[*facts.notes, *_joints_that_do_not_act(robot), *guesses, trial.sentence],
+        notes=[*facts.notes, *_joints_that_do_not_act(robot), *remarks, trial.sentence],
     )
 
 

@@ -79,9 +79,11 @@ class Terrain(Settings):
             if self.height_map.endswith(".npy"):
                 heights = np.load(io.BytesIO(data), allow_pickle=False).astype(float)
             else:
-                heights = np.loadtxt(data.decode("utf-8-sig").splitlines(), delimiter=",", ndmin=2)
+                heights = _read_table(data.decode("utf-8-sig"))
         except (ValueError, EOFError, AttributeError) as error:
-            raise ConfigError(f"{self.height_map} is no table of numbers: {error}") from None
+            raise ConfigError(
+                f"{self.height_map} is no table of numbers without a header or an index: {error}"
+            ) from None
         if heights.ndim != 2 or not heights.size or not np.isfinite(heights).all():
             raise ConfigError(f"{self.height_map} must hold a table of finite heights.")
         return heights
@@ -92,3 +94,10 @@ class Terrain(Settings):
         if "map" in self.kinds:
             settings.map_file = self.map_file
         return settings
+
+
+def _read_table(text: str) -> np.ndarray:
+    """Takes commas, semicolons or spaces between the numbers."""
+    if ";" in text:  # Spreadsheets use it where the comma is the decimal mark.
+        text = text.replace(",", ".").replace(";", ",")
+    return np.loadtxt(text.splitlines(), delimiter="," if "," in text else None, ndmin=2)
