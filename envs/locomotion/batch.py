@@ -34,7 +34,6 @@ class LocomotionBatch(EnvBatch):
 
     Attributes:
         difficulty: A factor on the ranges of the commands and of the randomization.
-        fall_reward: It begins as `Rewards.fall`.
         state: What the terms saw in the last step.
     """
 
@@ -51,7 +50,6 @@ class LocomotionBatch(EnvBatch):
             raise ConfigError(f"Locomotion has no render_mode '{render_mode}', only 'rgb_array'.")
         self.size = size
         self.difficulty = 1.0
-        self.fall_reward = settings.rewards.fall
         self._settings = settings
         self._step_seconds = settings.control_seconds
         self._max_episode_steps = max_episode_steps or settings.in_steps(settings.episode_seconds)
@@ -100,20 +98,15 @@ class LocomotionBatch(EnvBatch):
         )
 
     def set_attribute(self, name: str, value: object) -> None:
-        """Beside the two attributes, a driver can set a lasting "command", and give a "push"."""
+        """Beside "difficulty", a driver can set a lasting "command", and give a "push"."""
         if name == "command" and isinstance(value, list) and len(value) == 3:
             self._gait.hold_command(np.asarray(value), self._episode_steps)
         elif name == "push" and isinstance(value, list) and len(value) == 2:
             self.worlds.velocities[:, :2] += np.asarray(value)
         elif name == "difficulty" and isinstance(value, int | float) and value >= 0:
             self.difficulty = value
-        elif name == "fall_reward" and isinstance(value, int | float):
-            self.fall_reward = value
         else:
-            raise ConfigError(
-                "Only Locomotion's 'difficulty', a number from 0 up, and its 'fall_reward' can be "
-                "set."
-            )
+            raise ConfigError("Only Locomotion's 'difficulty' can be set, to a number from 0 up.")
 
     def reset(self, seeds: Sequence[int], seed_every_episode: bool = False) -> Steps:
         self._episode_steps[:] = 0  # So that the episodes under way do not move the levels.
@@ -185,7 +178,7 @@ class LocomotionBatch(EnvBatch):
             reward = np.maximum(reward, 0)
         has_fallen = self._find_falls(state)
         self._has_fallen = has_fallen
-        reward += self.fall_reward * has_fallen
+        reward += self._settings.rewards.fall * has_fallen
         is_out_of_time = self._episode_steps >= self._max_episode_steps
         rows = self._rows(is_first, has_fallen, is_out_of_time, reward)
         self._needs_reset = rows["step_type"] == LAST
@@ -249,8 +242,8 @@ class LocomotionBatch(EnvBatch):
     def _info(self, env: int) -> dict[str, float]:
         info = self._tally.info(env)
         info["is_success"] = float(self._has_succeeded(env))
-        if self.fall_reward:
-            info["reward/fall"] = float(self.fall_reward * self._has_fallen[env])
+        if fall_reward := self._settings.rewards.fall:
+            info["reward/fall"] = float(fall_reward * self._has_fallen[env])
         if self.ground:
             level = self.ground.levels[env]
             info["fall"] = float(self._has_fallen[env])

@@ -50,14 +50,6 @@ class LocomotionEnv(gymnasium.Env):
     def difficulty(self, value: float) -> None:
         self._batch.set_attribute("difficulty", value)
 
-    @property
-    def fall_reward(self) -> float:
-        return self._batch.fall_reward
-
-    @fall_reward.setter
-    def fall_reward(self, value: float) -> None:
-        self._batch.set_attribute("fall_reward", value)
-
     def reset(
         self, *, seed: int | None = None, options: dict | None = None
     ) -> tuple[_Observation, dict]:

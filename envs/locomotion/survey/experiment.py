@@ -7,14 +7,6 @@ from ..robot import LeggedRobot
 from ..settings import Locomotion
 from .guessing import BIPED_REWARDS, guess_terrain
 
-_LATE_COST_OF_FALLS = """
-# If a fall is free, it would rather tumble down the stairs than slow down. The cost comes late,
-# once it can climb, so that it does not learn to stand before them.
-Experiment.callbacks = [@Curriculum()]
-Curriculum.attribute = 'fall_reward'
-Curriculum.schedule = [(0.6, 0), (0.7, -15)]
-"""
-
 
 def as_gin(settings: Locomotion, robot: LeggedRobot, on_terrain: bool) -> str:
     symmetry = "Its left side mirrors its right" if robot.mirror else "It has no mirror symmetry"
@@ -74,7 +66,7 @@ def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
     if robot.build.is_biped:
         steps = 24_000_000 if on_terrain else 10_000_000
     else:
-        steps = 18_000_000 if on_terrain else 3_000_000
+        steps = 16_000_000 if on_terrain else 3_000_000
     return f"""
 Experiment.steps = {steps:_}
 Evaluation.every = {steps // 4:_}
@@ -105,7 +97,7 @@ PPO.discount = 0.985
 
 def _for_terrain(robot: LeggedRobot) -> str:
     terrain = guess_terrain(robot)
-    text = f"""
+    return f"""
 # The ground. Each range goes from the lowest level to the highest.
 Terrain.kinds = {list(terrain.kinds)!r}
 Terrain.stair_height = {terrain.stair_height}  # m
@@ -123,9 +115,6 @@ Rewards.tilt = {-4 if robot.build.is_biped else -1}
 Rewards.bouncing = -0.3
 Rewards.collisions = -0.3
 """
-    if not robot.build.is_biped:
-        text += _LATE_COST_OF_FALLS
-    return text
 
 
 def _one_to_a_line(value: object) -> str:
