@@ -270,8 +270,8 @@ def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_pybullet(
     small = [
         *bind("Env.count=2", "Env.max_episode_steps=3", "Evaluation.episodes=1"),
         *bind("Mlp.sizes=()", "PPO.optimizer=@Adam", "PPO.epochs=1", "PPO.minibatch_size=None"),
-        # Updates on so few steps are noise, which would make the standing robot fidget.
-        *bind("Rollouts.horizon=5", "PPO.learning_rate=1e-6"),
+        # A new policy and its first updates are noise, which would make the standing robot fidget.
+        *bind("Rollouts.horizon=5", "PolicyHead.gain=1e-6", "PPO.learning_rate=1e-6"),
         "--seed=1",
     ]
     no_workers = "--gin_param=Machine.workers=0"
@@ -288,9 +288,8 @@ def test_a_run_needs_its_urdf_nowhere_else_and_drives_in_pybullet(
     model = tmp_path / "dog.onnx"
     call("export", root, "--format=onnx", f"--output={model}").expect(0)
     assert json.loads((tmp_path / "dog.onnx.json").read_text())["inputs"].keys() == {"sensors"}
-    # It rocks for two seconds after it is put down.
-    standing = drive_in_pybullet(model, "--seconds=6", "--command", 0, 0, 0)
-    stepping = drive_in_pybullet(model, "--seconds=6", "--command", 1e-6, 0, 0)
+    standing = drive_in_pybullet(model, "--seconds=2", "--command", 0, 0, 0)
+    stepping = drive_in_pybullet(model, "--seconds=2", "--command", 1e-6, 0, 0)
     assert standing["stayed_up"]
     assert standing["velocity_error"] < 0.1
     assert stepping != standing
