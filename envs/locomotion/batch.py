@@ -20,7 +20,6 @@ from .tally import Tally
 from .terms import events, rewards, terminations
 from .terms.state import State, combined, evaluate
 from .terrain.ground import Ground
-from .terrain.patterns import check_map_suits
 
 _LATEST_FIRST_EVENT = 3.0  # In seconds.
 
@@ -56,9 +55,9 @@ class LocomotionBatch(EnvBatch):
 
         robot = LeggedRobot(settings)
         self.robot = robot
-        if "map" in settings.terrain.kinds:
-            check_map_suits(settings.terrain, robot.leg_length)
         self.ground = Ground(settings.terrain, size) if settings.terrain.kinds else None
+        if self.ground:
+            self.ground.check_suits(robot.leg_length)
         self.worlds = Worlds(
             robot, size, self._step_seconds, settings.substeps, threads, self.ground
         )

@@ -61,7 +61,7 @@ class Rewards(Settings):
         own: Your terms, such as `{'name': (@my_package.term, -0.1)}`. One with the name of
             a stock term replaces it.
         at_least_zero: Whether a step's sum is raised to 0, so that falling never pays.
-        fall: What a fall adds to that, once and not for each second.
+        fall: The reward for a fall. It is paid once, and `at_least_zero` does not raise it.
     """
 
     velocity: float = 5.0

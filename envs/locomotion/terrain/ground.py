@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .patterns import pattern_of
+from .patterns import check_map_suits, pattern_of
 from .settings import Terrain
 
 SCAN_SHAPE = (9, 5)  # From the back to the front, and from the right to the left.
@@ -48,6 +48,12 @@ class Ground:
         self._sizes = np.zeros(size)
         self._starts = np.zeros((size, 2), int)
         self._heights_of_starts = np.zeros(size)
+
+    def check_suits(self, leg_length: float) -> None:
+        settings = self._settings
+        if "map" in settings.kinds:
+            pattern = self._patterns[settings.kinds.index("map")]
+            check_map_suits(pattern, settings.height_map, leg_length)
 
     def move_level(self, env: int, has_succeeded: bool, random: np.random.Generator) -> None:
         """One that passes the top level goes to any, so that no level is forgotten."""

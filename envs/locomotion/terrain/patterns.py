@@ -49,13 +49,13 @@ def pattern_of(kind: str, settings: Terrain) -> Pattern:
     return Pattern(np.zeros((1, 1, 3)), (0, 0))
 
 
-def check_map_suits(settings: Terrain, leg_length: float) -> None:
+def check_map_suits(pattern: Pattern, file: str, leg_length: float) -> None:
     """A wrong unit, a header or a mark for missing data shows as a cliff."""
-    heights = _fitted_tiles(settings)[..., 0]
+    heights = pattern.tiles[..., 0]
     tallest = max(np.abs(np.diff(heights, axis=axis)).max(initial=0) for axis in (0, 1))
     if tallest > _TALLEST_STEP_OF_A_MAP * leg_length:
         raise ConfigError(
-            f"{settings.height_map} rises by {tallest:.3g} m from one tile to the next, and the "
+            f"{file} rises by {tallest:.3g} m from one tile to the next, and the "
             f"robot's legs are {leg_length:.2f} m long. It must be a grid of heights in metres, "
             "with no header, index or marks for missing data. Cut any walls down to "
             f"{_TALLEST_STEP_OF_A_MAP} leg lengths."
