@@ -176,12 +176,15 @@ def _ranking(summaries: list[Record]) -> list[str]:
     def aligned(cells: list[str]) -> str:
         return "".join(f"{cell:{width}}  " for cell, width in zip(cells, widths, strict=True))
 
+    # What all these groups share only sets them apart from those of another env.
+    shared = set.intersection(*(set(summary["settings"].items()) for summary in ranked))
     lines = [aligned(_HEADINGS) + "runs"]
     for summary, row in zip(ranked, rows, strict=True):
         numbers = aligned(row)
         lines += _wrapped(summary["name"], numbers)
         for name, value in summary["settings"].items():
-            lines += _wrapped(f"{name} = {value}", " " * (len(numbers) + 2))
+            if (name, value) not in shared:
+                lines += _wrapped(f"{name} = {value}", " " * (len(numbers) + 2))
     return lines
 
 

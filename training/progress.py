@@ -47,7 +47,9 @@ class ProgressTracker:
         progress.evaluated_at = progress.steps
         progress.evaluation = dict(report)
         score = report["return_mean"]
-        if progress.best_score is None or score > progress.best_score:
+        # The later policy wins a tie. A score that has hit its ceiling hides what it has learnt
+        # since, as when a player already beats the random one in every game.
+        if progress.best_score is None or score >= progress.best_score:
             progress.best_step = progress.steps
             progress.best_score = score
 

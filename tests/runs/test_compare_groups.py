@@ -97,6 +97,8 @@ def test_each_env_has_its_own_ranking(add_run, tmp_path):
     table = call("compare", tmp_path, f"--output={tmp_path}/curves.png").expect(0).out
     assert table.count("95% interval") == table.count("The best run scores") == 4
     assert "On Other-v0:" in table
+    assert "PPO.epochs = 9" in table
+    assert "Env.id" not in table  # The titles say that.
     assert Image.open(tmp_path / "curves.png").size == (1100, 4 * 440)
 
 

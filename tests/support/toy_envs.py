@@ -41,6 +41,17 @@ class Counter(gymnasium.Env):
         return np.float32([self.count]), 1.0, *ends, info
 
 
+class Tiring(Counter):
+    """Each step pays less than the one before, in whichever copy of this process."""
+
+    pay = 1.0
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        Tiring.pay *= 0.99
+        return observation, self.pay, *rest
+
+
 class Faulty(Counter):
     """The second copy in a process fails: at step `at`, or while it is made if that is 0."""
 
@@ -182,7 +193,7 @@ class OneWorld(Counter):
 
 
 for _env, _limit in [
-    *[(Counter, None), (Faulty, 50), (Careless, None), (Slow, None)],
+    *[(Counter, None), (Tiring, None), (Faulty, 50), (Careless, None), (Slow, None)],
     *[(Mimic, 5), (WholeMimic, 5), (Needle, 20), (OneWorld, 5)],
 ]:
     gymnasium.register(f"{_env.__name__}-v0", _env, max_episode_steps=_limit)

@@ -44,14 +44,20 @@ def test_short_episodes_are_not_favoured(counter_run):
     assert (report["episodes"], report["return_mean"], report["return_std"]) == (4, 5, 4)
 
 
-def test_the_best_checkpoint_has_the_statistics_of_its_own_time(counter_run):
+def test_the_best_checkpoint_has_the_statistics_of_its_own_time(tmp_path):
+    separate = bind("Evaluation.env=@eval/Env()", "eval/Env.max_episode_steps=3")
+    call("train", f"--root_dir={tmp_path}", *QUICK, "--env=toy_envs:Tiring-v0", *separate).expect(0)
+
     def centre(which):
-        return float(antics.load_policy(counter_run, checkpoint=which).encoder.normalizer.mean[0])
+        return float(antics.load_policy(tmp_path, checkpoint=which).encoder.normalizer.mean[0])
 
     assert (centre("best"), centre("latest")) == (49.5, 124.5)
-    assert (
-        checkpoint(counter_run).arrays["model/observations/count"] == 1000
-    )  # None from evaluation.
+    # None are from an evaluation.
+    assert checkpoint(tmp_path).arrays["model/observations/count"] == 1000
+
+
+def test_of_equal_evaluations_the_last_is_the_best(counter_run):
+    assert checkpoint(counter_run, "best").progress.steps == 1000
 
 
 def test_a_loaded_policy_normalizes_as_stored(counter_run, tmp_path):
