@@ -30,8 +30,7 @@ from .sources.rollouts import Rollouts
 _log = logging.getLogger(__name__)
 _SWITCH = "antics.Experiment.suit_env"
 _TIMED_STEPS = 8
-_STEPS_OF_A_GAME = 300  # Enough for some games to end.
-_UPDATE_STEPS = 1024
+_STEPS_TO_AN_END = 300  # Enough for some games to end, or for a body to fall.
 _LONG_EPISODE = 1000
 # A worker's share of a step must take about this long, or talking to it costs more than it saves.
 _LEAST_WORKER_SECONDS = 500e-6
@@ -48,6 +47,7 @@ class Findings(NamedTuple):
     task: Task
     step_seconds: float
     is_contest: bool = False
+    falls: bool = False  # It is a body whose long episodes random actions end early.
 
 
 def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> None:
@@ -87,11 +87,23 @@ def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
     with Machine().open(dataclasses.replace(env, count=1), [0], check_for_stop) as copy:
         simulation = copy.simulation
         copy.start()  # The first reset may load what later ones reuse.
-        is_game = len(copy.task.agents) > 1
-        steps = _STEPS_OF_A_GAME if is_game else _TIMED_STEPS
+        task = copy.task
+        is_game = len(task.agents) > 1
+        may_fall = not is_game and _is_body(task)
+        steps = _STEPS_TO_AN_END if is_game or may_fall else _TIMED_STEPS
         _, episodes = random_play.play(simulation, steps)
-        is_contest = is_game and _are_contests(episodes, copy.task.agents)
-        return Findings(copy.task, simulation.seconds_stepping / steps, is_contest)
+        return Findings(
+            task,
+            step_seconds=simulation.seconds_stepping / steps,
+            is_contest=is_game and _are_contests(episodes, task.agents),
+            falls=may_fall and bool(episodes),
+        )
+
+
+def _is_body(task: Task) -> bool:
+    """Whether it has several motors to drive through long episodes."""
+    motors = np.count_nonzero(~spaces.discrete_entries(task.action_space))
+    return motors > 1 and (task.max_episode_steps or 0) >= _LONG_EPISODE
 
 
 def _are_contests(games: Sequence[Episode], agents: Sequence[str]) -> bool:
@@ -122,10 +134,10 @@ def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
         reason = f"Its {len(task.agents)} agents are a team, unless you set Env.opponent = 'self'"
         yield Choice(reason, settings)
     yield _exploration(task.action_space)
-    yield _for_time_limit(task.max_episode_steps)
+    yield _discount(task.max_episode_steps)
 
     count = count or (16 if has_image else 32)
-    yield _batch(count)
+    yield _updates(count, task.max_episode_steps, findings.falls)
     workers = max(1, math.ceil(count * findings.step_seconds / _LEAST_WORKER_SECONDS))
     if workers < min(available_cpus(), count):
         yield Choice("Its steps are quick", {"Machine.workers": str(workers)})
@@ -171,22 +183,31 @@ def _exploration(action_space: Space) -> Choice:
     return Choice("It has one continuous action", settings | {"PPO.noise_correlation": "0.8"})
 
 
-def _for_time_limit(limit: int | None) -> Choice:
+def _discount(limit: int | None) -> Choice:
     if limit is None:
-        return Choice("It states no time limit", {"PPO.discount": "0.99", "PPO.gae_lambda": "0.9"})
+        return Choice("It states no time limit", {"PPO.discount": "0.99"})
     reason = f"Its episodes last up to {limit} steps"
     if limit >= _LONG_EPISODE:
         # A short view learns the task sooner. With it alone, a policy trades a late fall for speed.
-        discount = "[(0.1, 0.99), (0.6, 0.997)]"
-        return Choice(reason, {"PPO.discount": discount, "PPO.gae_lambda": "0.93"})
+        return Choice(reason, {"PPO.discount": "[(0.1, 0.99), (0.6, 0.997)]"})
     steps_ahead = np.clip(limit, 10, 100)
-    discount = f"{1 - 1 / steps_ahead:.3g}"
-    return Choice(reason, {"PPO.discount": discount, "PPO.gae_lambda": "0.9"})
+    return Choice(reason, {"PPO.discount": f"{1 - 1 / steps_ahead:.3g}"})
 
 
-def _batch(count: int) -> Choice:
-    horizon = max(_UPDATE_STEPS // count, 16)
+def _updates(count: int, limit: int | None, falls: bool) -> Choice:
+    reason = f"It runs {count} copies"
+    steps, epochs = 1024, 4
+    gae_lambda = 0.93 if (limit or 0) >= _LONG_EPISODE else 0.9
+    if falls:
+        # Later, falls are rare and come long after their cause. Small updates would follow chance.
+        reason += " of a body that can fall"
+        steps, epochs, gae_lambda = 2048, 6, 0.95
     return Choice(
-        f"It runs {count} copies",
-        {"Env.count": str(count), "Rollouts.horizon": str(horizon)},
+        reason,
+        {
+            "Env.count": str(count),
+            "Rollouts.horizon": str(max(steps // count, 16)),
+            "PPO.epochs": str(epochs),
+            "PPO.gae_lambda": str(gae_lambda),
+        },
     )

@@ -41,6 +41,10 @@ class Counter(gymnasium.Env):
         return np.float32([self.count]), 1.0, *ends, info
 
 
+class TwoMotors(Counter):
+    action_space = box(2, low=-0.2, high=0.2)
+
+
 class Tiring(Counter):
     """Each step pays less than the one before, in whichever copy of this process."""
 
@@ -193,7 +197,8 @@ class OneWorld(Counter):
 
 
 for _env, _limit in [
-    *[(Counter, None), (Tiring, None), (Faulty, 50), (Careless, None), (Slow, None)],
+    *[(Counter, None), (TwoMotors, 1000), (Tiring, None)],
+    *[(Faulty, 50), (Careless, None), (Slow, None)],
     *[(Mimic, 5), (WholeMimic, 5), (Needle, 20), (OneWorld, 5)],
 ]:
     gymnasium.register(f"{_env.__name__}-v0", _env, max_episode_steps=_limit)

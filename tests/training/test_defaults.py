@@ -74,6 +74,14 @@ def test_it_tells_a_contest_from_a_team(env, opponent, tmp_path):
     assert stored(tmp_path)["Env.opponent"] == opponent
 
 
+@pytest.mark.parametrize(("length", "epochs"), [(30, 6), (None, 4)])
+def test_a_body_that_can_fall_gets_larger_updates(length, epochs, tmp_path):
+    small = bind("Env.count=2", "Rollouts.horizon=2", f"Env.kwargs={{'lengths': [{length}]}}")
+    flags = f"--root_dir={tmp_path}", "--env=toy_envs:TwoMotors-v0", "--steps=1"
+    call("train", *flags, *SMALL, *small).expect(0)
+    assert stored(tmp_path)["PPO.epochs"] == epochs
+
+
 def test_another_agent_is_not_promised_the_choices_for_ppo(tmp_path):
     own = bind("Experiment.agent=@SAC", "Env.count=1", "Rollouts.horizon=2")
     outcome = call(
