@@ -66,7 +66,7 @@ def _budget(robot: LeggedRobot, on_terrain: bool) -> str:
     if robot.build.is_biped:
         steps = 24_000_000 if on_terrain else 10_000_000
     else:
-        steps = 16_000_000 if on_terrain else 3_000_000
+        steps = 19_000_000 if on_terrain else 3_000_000
     return f"""
 Experiment.steps = {steps:_}
 Evaluation.every = {steps // 4:_}
@@ -74,13 +74,13 @@ Evaluation.every = {steps // 4:_}
 
 
 def _larger_updates(robot: LeggedRobot) -> str:
-    target, rate = ("0.025", "8e-4") if robot.build.is_biped else ("0.02", "7e-4")
+    target, top_rate = ("0.025", "0.3, 8e-4") if robot.build.is_biped else ("0.02", "0.25, 7e-4")
     return f"""
 # Falls are rare and costly here, so small updates would mostly follow chance.
 Rollouts.horizon = 24
 PPO.minibatch_size = 1024
 KLPenalty.target = {target}
-PPO.learning_rate = [(0.3, {rate}), (1, 0)]
+PPO.learning_rate = [({top_rate}), (1, 0)]
 PPO.entropy_weight = [(0.3, 0.002), (0.7, 0)]
 """
 
@@ -99,6 +99,7 @@ def _for_terrain(robot: LeggedRobot) -> str:
     terrain = guess_terrain(robot)
     return f"""
 # The ground. Each range goes from the lowest level to the highest.
+# A kind comes as often as it is listed.
 Terrain.kinds = {list(terrain.kinds)!r}
 Terrain.stair_height = {terrain.stair_height}  # m
 Terrain.box_height = {terrain.box_height}  # m
@@ -114,6 +115,8 @@ Evaluation.episodes = 50
 Rewards.tilt = {-4 if robot.build.is_biped else -1}
 Rewards.bouncing = -0.3
 Rewards.collisions = -0.3
+# A higher cost makes it fall less often, and follow its commands less closely.
+Rewards.fall = {0 if robot.build.is_biped else -5}
 """
 
 

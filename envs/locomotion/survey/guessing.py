@@ -10,11 +10,10 @@ from ..anatomy import orientation
 from ..anatomy.stance import Build
 from ..robot import LeggedRobot
 from ..settings import Commands, Locomotion, Rewards
-from ..terrain.settings import Terrain
+from ..terrain.settings import Kind, Terrain
 from . import standing
 
 _A1_LEG_LENGTH = 0.4  # In metres. The default settings are for this robot.
-_A1_STAIRS = 0.04, 0.13  # In metres. It takes lower ones in its stride.
 _STIFFENING = 1.4
 _MOST_STIFFENINGS = 5
 
@@ -73,9 +72,13 @@ def guess_terrain(robot: LeggedRobot) -> Terrain:
     def scaled(ends: Sequence[float]) -> tuple[float, ...]:
         return tuple(two_digits(height_scale * end) for end in ends)
 
+    # Stairs take the longest to learn, and are only safe well below the highest that it has met.
+    # A biped needs much of its time for walking at all.
+    stairs: list[Kind] = ["stairs"]
+    lowest, highest = (0.04, 0.13) if robot.build.is_biped else (0.06, 0.155)
     return Terrain(
-        kinds=["flat", "rough", "slopes", "boxes", "stairs", "stairs", "stairs"],
-        stair_height=scaled(_A1_STAIRS),
+        kinds=["flat", "rough", "slopes", "boxes", *stairs * (3 if robot.build.is_biped else 8)],
+        stair_height=(round(height_scale * lowest, 3), round(height_scale * highest, 3)),
         box_height=scaled(defaults.box_height),
         roughness=scaled(defaults.roughness),
         slope=(0.03, 0.2) if robot.build.is_biped else defaults.slope,
