@@ -106,7 +106,8 @@ def _steps(row: Row) -> str:
 
 
 def _minutes(row: Row) -> str:
-    return f"{statistics.mean(_each(row, 'minutes')):.2g}"
+    minutes = _each(row, "minutes")  # A run from another kind of machine has none.
+    return f"{statistics.mean(minutes):.2g}" if minutes else "not timed"
 
 
 def _seeds(row: Row) -> str:
