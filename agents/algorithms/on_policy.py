@@ -227,7 +227,7 @@ class OnPolicyAgent(Agent):
         if self.normalize_values:
             self._value_normalizer.update(of_returns)
         if self.normalize_advantages:
-            advantages = of_advantages.standardize(advantages, self._least_advantage_deviation())
+            advantages = self._standardized(advantages, of_advantages, of_returns)
 
         acting = self._acting_distribution(rollout)
         batch = Batch(
@@ -255,9 +255,8 @@ class OnPolicyAgent(Agent):
             divergence.BOUND_TAG: self._value_bound.update(largest_reward, discount, mean_value),
         }
 
-    def _least_advantage_deviation(self) -> Tensor | float:
-        """Returns the least by which advantages are divided."""
-        return 0.0
+    def _standardized(self, advantages: Tensor, moments: Moments, of_returns: Moments) -> Tensor:
+        return moments.standardize(advantages)
 
     def _rollout_values(self, rollout: Rollout) -> Tensor:
         """Returns [envs, steps + 1], in the units of the scaled rewards."""

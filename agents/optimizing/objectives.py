@@ -32,8 +32,8 @@ class Objective(Settings, abc.ABC):
         """Returns the share of the scheduled learning rate that the next update takes."""
         return tf.constant(1.0)
 
-    def least_deviation(self, of_returns: Tensor) -> Tensor:
-        """Returns the least by which advantages are divided, given the returns' deviation."""
+    def least_deviation(self, narrowing: Tensor) -> Tensor:
+        """Returns the least by which advantages are divided, given how returns have narrowed."""
         return tf.constant(0.0)
 
     def state(self) -> State:
@@ -58,9 +58,10 @@ class KLPenalty(Objective):
         least_penalty: The lowest price. While a policy has little left to learn, its updates stay
             under the target, and a price that fell without end would no longer hold back the next
             large one.
-        advantage_floor: Advantages are never divided by less than this share of the returns'
-            deviation over the run. Once a task is solved they are only the critic's noise, and
-            at full size they would outweigh the price. It needs `normalize_values`.
+        advantage_floor: Advantages are never divided by less than this share of the amount by
+            which the returns' deviation has narrowed, from the whole run to this rollout. Once a
+            task is solved they are only the critic's noise, and at full size they would outweigh
+            the price. The entropy bonus shrinks with them. It needs `normalize_values`.
     """
 
     target: Positive = 0.01
@@ -104,8 +105,8 @@ class KLPenalty(Objective):
         # Adam and Muon ignore the gradient's scale, so no price can shorten their steps.
         return tf.minimum(1.0, (self.brake_at or math.inf) / self.penalty)
 
-    def least_deviation(self, of_returns: Tensor) -> Tensor:
-        return self.advantage_floor * of_returns
+    def least_deviation(self, narrowing: Tensor) -> Tensor:
+        return self.advantage_floor * narrowing
 
     def state(self) -> State:
         return {"penalty": self.penalty}

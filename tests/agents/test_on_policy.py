@@ -57,6 +57,20 @@ def test_a_penalty_beyond_the_brake_shortens_the_step(brake_at, step):
     assert abs(float(agent.actor.head.log_std[0])) == pytest.approx(step, rel=0.01)
 
 
+def test_the_entropy_bonus_shrinks_with_the_advantages_and_returns_with_them():
+    agent = PPO(*specs(), **SMALL, discount=0, learning_rate=0, entropy_weight=1)
+
+    def share_of_bonus(reward):
+        rewards = [[reward, -reward] * 2]
+        got = numbers(agent.train(trajectory(np.zeros((1, 5, 1)), rewards, [["goes_on"] * 4])))
+        return (got["loss/policy"] + got["loss/value"] - got["loss/total"]) / got["policy/entropy"]
+
+    assert share_of_bonus(10) == pytest.approx(1, 1e-4)
+    # The run's returns deviate by 7.0714, so the floor is 0.12 * (7.0714 - 0.1).
+    assert share_of_bonus(0.1) == pytest.approx(0.1 / 0.83657, 1e-3)
+    assert share_of_bonus(10) == pytest.approx(1, 1e-4)
+
+
 def test_degenerate_batches_leave_finite_weights():
     agent = PPO(
         *specs(), **SMALL, minibatch_size=64, normalize_rewards="rewards", normalize_values=True
