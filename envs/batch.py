@@ -65,6 +65,7 @@ class Task:
     robot: spaces.Description | None = None  # What it takes to drive the real one.
     # True where the envs share a simulator, so that dividing them among workers changes the run.
     needs_one_process: bool = False
+    resets_singly: bool = True  # Whether one env can surely be reset while the others go on.
     # The class names of the wrappers that change observations or actions, whoever applied them.
     changing_wrappers: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()  # Their names, if the env is a game.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import gin
 import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from ..agents import PPO
 from ..base import gin_text
@@ -21,7 +21,7 @@ from ..base.limits import available_cpus
 from ..config import gin_state
 from ..config.bindings import Config
 from ..envs import Env, spaces
-from ..envs.batch import Task
+from ..envs.batch import FIRST, Task
 from ..envs.checking import random_play
 from ..envs.episodes import Episode
 from .experiment import Experiment, Machine
@@ -34,6 +34,8 @@ _STEPS_TO_AN_END = 300  # Enough for some games to end, or for a body to fall.
 _LONG_EPISODE = 1000
 # A worker's share of a step must take about this long, or talking to it costs more than it saves.
 _LEAST_WORKER_SECONDS = 500e-6
+# Along one axis, fresh noise at each step cancels out, and never gets far from the start.
+_LASTING_NOISE = {"PPO.noise_correlation": "0.8"}
 
 
 class Choice(NamedTuple):
@@ -48,6 +50,8 @@ class Findings(NamedTuple):
     step_seconds: float
     is_contest: bool = False
     falls: bool = False  # It is a body whose long episodes random actions end early.
+    has_dense_rewards: bool = False  # It is a body, and most of its steps pay another amount.
+    is_silent: bool = False  # It has a few options, and random ones never change what it pays.
 
 
 def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> None:
@@ -89,14 +93,17 @@ def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
         copy.start()  # The first reset may load what later ones reuse.
         task = copy.task
         is_game = len(task.agents) > 1
-        may_fall = not is_game and _is_body(task)
-        steps = _STEPS_TO_AN_END if is_game or may_fall else _TIMED_STEPS
-        _, episodes = random_play.play(simulation, steps)
+        is_body = not is_game and _is_body(task)
+        has_few_options = not is_game and _has_few_options(task.action_space)
+        steps = _STEPS_TO_AN_END if is_game or is_body or has_few_options else _TIMED_STEPS
+        rows, episodes = random_play.play(simulation, steps)
         return Findings(
             task,
             step_seconds=simulation.seconds_stepping / steps,
             is_contest=is_game and _are_contests(episodes, task.agents),
-            falls=may_fall and bool(episodes),
+            falls=is_body and bool(episodes),
+            has_dense_rewards=is_body and len(np.unique(rows["reward"])) > steps / 2,
+            is_silent=has_few_options and _is_silent(rows),
         )
 
 
@@ -104,6 +111,17 @@ def _is_body(task: Task) -> bool:
     """Whether it has several motors to drive through long episodes."""
     motors = np.count_nonzero(~spaces.discrete_entries(task.action_space))
     return motors > 1 and (task.max_episode_steps or 0) >= _LONG_EPISODE
+
+
+def _has_few_options(action_space: Space) -> bool:
+    """Whether it could be a push along one axis, such as left, none and right."""
+    return isinstance(action_space, Discrete) and int(action_space.n) <= 3
+
+
+def _is_silent(rows: np.ndarray) -> bool:
+    """Whether every step pays the same, and only time ends an episode."""
+    steps = rows[rows["step_type"] != FIRST]
+    return len(np.unique(steps["reward"])) == 1 and bool(steps["discount"].all())
 
 
 def _are_contests(games: Sequence[Episode], agents: Sequence[str]) -> bool:
@@ -134,7 +152,11 @@ def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
         reason = f"Its {len(task.agents)} agents are a team, unless you set Env.opponent = 'self'"
         yield Choice(reason, settings)
     yield _exploration(task.action_space)
+    if findings.is_silent:
+        yield Choice("Random actions change nothing that it pays", _LASTING_NOISE)
     yield _discount(task.max_episode_steps)
+    if findings.has_dense_rewards and task.resets_singly and task.max_episode_steps:
+        yield _restarts(task.max_episode_steps, findings.falls)
 
     count = count or (16 if has_image else 32)
     yield _updates(count, task.max_episode_steps, findings.falls)
@@ -179,8 +201,7 @@ def _exploration(action_space: Space) -> Choice:
     size = spaces.entry_count(action_space)
     if size > 1:
         return Choice(f"It has {size} continuous actions", settings)
-    # Along one axis, fresh noise at each step cancels out, and never gets far from the start.
-    return Choice("It has one continuous action", settings | {"PPO.noise_correlation": "0.8"})
+    return Choice("It has one continuous action", settings | _LASTING_NOISE)
 
 
 def _discount(limit: int | None) -> Choice:
@@ -192,6 +213,16 @@ def _discount(limit: int | None) -> Choice:
         return Choice(reason, {"PPO.discount": "[(0.1, 0.99), (0.6, 0.997)]"})
     steps_ahead = np.clip(limit, 10, 100)
     return Choice(reason, {"PPO.discount": f"{1 - 1 / steps_ahead:.3g}"})
+
+
+def _restarts(limit: int, falls: bool) -> Choice:
+    """A body that is stuck, on its back or standing still, would fill the data with that."""
+    # One that can fall must soon see whole episodes, as only they show its late falls.
+    until = 0.15 if falls else 0.5
+    return Choice(
+        "It is a body that is rewarded at every step",
+        {"Rollouts.restart_every": str(limit // 5), "Rollouts.restart_until": str(until)},
+    )
 
 
 def _updates(count: int, limit: int | None, falls: bool) -> Choice:

@@ -31,6 +31,7 @@ RUNS = {
     "ant": [
         "--gin_file=ppo_kl_ant",
         *bind("Env.count=9", "Rollouts.horizon=8", "Rollouts.restart_every=14", "PPO.epochs=2"),
+        *bind("Rollouts.restart_until=0.4"),
     ],
     "episodes": [
         *("--gin_file=ppo_kl_ant_2017", "--env=CartPole-v1"),

@@ -45,6 +45,14 @@ class TwoMotors(Counter):
     action_space = box(2, low=-0.2, high=0.2)
 
 
+class Thrifty(TwoMotors):
+    """Each step pays for the effort that it saves."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, -float(np.square(action).sum()), *rest
+
+
 class Tiring(Counter):
     """Each step pays less than the one before, in whichever copy of this process."""
 
@@ -197,7 +205,7 @@ class OneWorld(Counter):
 
 
 for _env, _limit in [
-    *[(Counter, None), (TwoMotors, 1000), (Tiring, None)],
+    *[(Counter, None), (TwoMotors, 1000), (Thrifty, 1500), (Tiring, None)],
     *[(Faulty, 50), (Careless, None), (Slow, None)],
     *[(Mimic, 5), (WholeMimic, 5), (Needle, 20), (OneWorld, 5)],
 ]:

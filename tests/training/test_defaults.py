@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
-from helpers import bind, call, learnt
+from helpers import bind, call, curve, learnt
 
 from antics.base import gin_text
 from antics.envs.batch import Task
@@ -80,6 +80,38 @@ def test_a_body_that_can_fall_gets_larger_updates(length, epochs, tmp_path):
     flags = f"--root_dir={tmp_path}", "--env=toy_envs:TwoMotors-v0", "--steps=1"
     call("train", *flags, *SMALL, *small).expect(0)
     assert stored(tmp_path)["PPO.epochs"] == epochs
+
+
+@pytest.mark.parametrize(("env", "every"), [("Thrifty-v0", 300), ("TwoMotors-v0", None)])
+def test_only_a_body_whose_rewards_vary_is_restarted(env, every, tmp_path):
+    small = bind("Env.count=2", "Rollouts.horizon=2")
+    flags = f"--root_dir={tmp_path}", f"--env=toy_envs:{env}", "--steps=1"
+    call("train", *flags, *SMALL, *small).expect(0)
+    assert stored(tmp_path)["Rollouts.restart_every"] == every
+
+
+def test_envs_that_may_not_reset_singly_are_not_restarted():
+    task = Task(VECTOR, VECTOR, 1000, resets_singly=False)
+    choices = choose(Findings(task, step_seconds=1, has_dense_rewards=True))
+    assert not any("Rollouts.restart_every" in choice.settings for choice in choices)
+
+
+@pytest.mark.parametrize(("until", "episodes"), [(1, {1}), (0.1, {2})])
+def test_all_envs_play_whole_episodes_once_the_restarts_end(until, episodes, tmp_path):
+    """An episode takes 9 rows with its reset, so each whole one ends once in a rollout."""
+    restarts = bind("Rollouts.restart_every=3", f"Rollouts.restart_until={until}")
+    small = bind("Env.count=2", "Rollouts.horizon=9", "Env.max_episode_steps=8")
+    flags = f"--root_dir={tmp_path}", "--env=toy_envs:Thrifty-v0", "--steps=100"
+    call("train", *flags, *SMALL, *small, *restarts, *bind("Experiment.log_every=1")).expect(0)
+    counts = [count for _, count in curve(tmp_path, "train", "episode/count")]
+    assert set(counts[-2:]) == episodes
+
+
+@pytest.mark.parametrize(("env", "correlation"), [("MountainCar-v0", 0.8), ("CartPole-v1", 0)])
+def test_noise_lasts_where_random_actions_change_nothing(env, correlation, tmp_path):
+    small = bind("Env.count=2", "Rollouts.horizon=2")
+    call("train", f"--root_dir={tmp_path}", f"--env={env}", "--steps=1", *SMALL, *small).expect(0)
+    assert stored(tmp_path)["PPO.noise_correlation"] == correlation
 
 
 def test_another_agent_is_not_promised_the_choices_for_ppo(tmp_path):

@@ -91,6 +91,7 @@ class TrainLoop:
         simulation = self.components.env.simulation
         started = time.perf_counter()
         stepping_before = simulation.seconds_stepping
+        self._agent.progress.assign(self._progress.updated_at / self.run.budget, read_value=False)
         collected = Collected(steps=0)  # In case a signal ends the block.
         with self._stepping_envs():
             collected = source.next(steps_left)
@@ -122,7 +123,6 @@ class TrainLoop:
 
     def _update(self, batches: Iterable[object], new_steps: int) -> dict[str, float]:
         self.is_mid_update = True
-        self._agent.progress.assign(self._progress.updated_at / self.run.budget, read_value=False)
         try:
             with self._agent.replicas.time_limit():
                 tensors = self._agent.learn(batches)

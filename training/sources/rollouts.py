@@ -1,12 +1,11 @@
 """Experience in rollouts of a fixed length."""
 
 import dataclasses
-from collections.abc import Sequence
 
 from ...agents import Agent
 from ...agents.data.replay import ExperienceShape
 from ...agents.types import Nest
-from ...base.settings import Count, configurable
+from ...base.settings import Count, Fraction, configurable
 from ...envs.tf_environment import BatchedEnvironment
 from .source import Collected, Collector, EnvSource, OpenDataset, check_rows_fit
 
@@ -20,10 +19,12 @@ class Rollouts(Collector):
         horizon: The steps of each env in one update.
         restart_every: Restarts episodes after this many steps, so that training sees more starts.
             One env in eight still plays whole episodes, for the score.
+        restart_until: The share of the budget after which every env plays whole episodes.
     """
 
     horizon: Count = 128
     restart_every: Count | None = None
+    restart_until: Fraction = 1.0
 
     supports_replicas = True
 
@@ -39,9 +40,10 @@ class RolloutSource(EnvSource):
     def __init__(self, settings: Rollouts, env: BatchedEnvironment, agent: Agent):
         shape = ExperienceShape(env.batch_size, settings.horizon)
         super().__init__(env, agent, shape, settings.horizon)
-        self._restart_every = settings.restart_every
+        self._settings = settings
 
     def next(self, steps_left: int) -> Collected:
+        self._schedule_restarts()
         steps_before = self._simulation.episodes.steps
         start_info = self._start_info()
         experience = self.driver.run()
@@ -52,6 +54,6 @@ class RolloutSource(EnvSource):
     def _start_info(self) -> dict[str, Nest]:
         return self._agent.collect_policy.start_info(self.driver.policy_state)
 
-    def start_afresh(self, seed: Sequence[int]) -> None:
-        super().start_afresh(seed)
-        self._simulation.restart_every(self._restart_every)
+    def _schedule_restarts(self) -> None:
+        is_early = self._agent.progress.numpy() <= self._settings.restart_until
+        self._simulation.restart_every(self._settings.restart_every if is_early else None)

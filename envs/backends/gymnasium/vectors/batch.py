@@ -50,6 +50,7 @@ class VectorBatch(EnvBatch):
                 settings.max_episode_steps or _own_time_limit(first),
                 frames_per_second=first.metadata.get("render_fps") or 30,
                 needs_one_process=True,
+                resets_singly=False,
                 changing_wrappers=stack.changing_wrappers(first),
             )
 
