@@ -106,8 +106,7 @@ def _steps(row: Row) -> str:
 
 
 def _minutes(row: Row) -> str:
-    minutes = _each(row, "minutes")  # A run from another kind of machine has none.
-    return f"{statistics.mean(minutes):.2g}" if minutes else "not timed"
+    return f"{statistics.mean(_each(row, 'minutes')):.2g}"
 
 
 def _seeds(row: Row) -> str:

@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument(
         "flags", nargs="?", default="", help="only its rows with this in their flags"
     )
-    parser.add_argument("--seeds", default="20,21,22")
+    parser.add_argument("--seeds", default="30,31,32")
     parser.add_argument("--root", type=Path, default=Path("output/scores"))
     arguments = parser.parse_args()
     rows = [
