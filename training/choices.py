@@ -109,7 +109,7 @@ def _look_at(env: Env, check_for_stop: Callable[[], None]) -> Findings:
 
 def _is_body(task: Task) -> bool:
     """Whether it has several motors to drive through long episodes."""
-    motors = np.count_nonzero(~spaces.discrete_entries(task.action_space))
+    motors = int(np.count_nonzero(~spaces.discrete_entries(task.action_space)))
     return motors > 1 and (task.max_episode_steps or 0) >= _LONG_EPISODE
 
 
