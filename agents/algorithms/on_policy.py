@@ -226,8 +226,12 @@ class OnPolicyAgent(Agent):
         of_returns, of_values, of_advantages = (moments.column(index) for index in range(3))
         if self.normalize_values:
             self._value_normalizer.update(of_returns)
+        damping = tf.ones_like(advantages)
         if self.normalize_advantages:
-            advantages = self._standardized(advantages, of_advantages, of_returns)
+            least = self._least_advantage_deviation(of_returns)
+            advantages = of_advantages.standardize(advantages, least)
+            deviation = of_advantages.deviation
+            damping *= tf.where(deviation < least, deviation / least, 1.0)
 
         acting = self._acting_distribution(rollout)
         batch = Batch(
@@ -236,6 +240,7 @@ class OnPolicyAgent(Agent):
             old=acting,
             proximal=self._rollout_distribution(rollout) if rollout.spans_updates else acting,
             advantage=rollout.as_rows(advantages),
+            damping=rollout.as_rows(damping),
             old_value=rollout.as_rows(self._value_normalizer.normalize(values)),
             value_target=rollout.as_rows(self._value_normalizer.normalize(returns)),
             mask=rollout.as_rows(masks.valid),
@@ -255,8 +260,9 @@ class OnPolicyAgent(Agent):
             divergence.BOUND_TAG: self._value_bound.update(largest_reward, discount, mean_value),
         }
 
-    def _standardized(self, advantages: Tensor, moments: Moments, of_returns: Moments) -> Tensor:
-        return moments.standardize(advantages)
+    def _least_advantage_deviation(self, of_returns: Moments) -> Tensor:
+        """Returns the least by which advantages are divided."""
+        return tf.constant(0.0)
 
     def _rollout_values(self, rollout: Rollout) -> Tensor:
         """Returns [envs, steps + 1], in the units of the scaled rewards."""

@@ -52,9 +52,10 @@ class PPO(OnPolicyAgent):
         )
         errors = losses.value_error(value, batch.value_target, batch.old_value, self.value_clip)
         value_loss = self.value_weight * masked_mean(errors, batch.mask)
-        entropy = masked_mean(policy.entropy(), batch.mask)
-        entropy_weight = self._damping * self.scheduled(self.entropy_weight)
-        total = policy_loss + value_loss - entropy_weight * entropy
+        # The bonus shrinks with the advantages, or it alone would steer a policy that has solved
+        # its task.
+        entropy = masked_mean(batch.damping * policy.entropy(), batch.mask)
+        total = policy_loss + value_loss - self.scheduled(self.entropy_weight) * entropy
         if self.bounds_weight and not self.actions.is_discrete:
             mean_action = policy.mode()[:, : self.actions.continuous_size]
             excess = losses.bounds_excess(mean_action, self.actions.closed)
@@ -66,17 +67,12 @@ class PPO(OnPolicyAgent):
         super()._build_learner()
         self.objective.state()  # Makes its variables, which a compiled update could not.
         self._units = 1  # In a minibatch of the update that is being traced.
-        # How far the floor has shrunk this update's advantages. The entropy bonus shrinks with
-        # them, or it alone would steer a policy that has solved its task.
-        self._damping = tf.Variable(1.0, trainable=False)
 
-    def _standardized(self, advantages: Tensor, moments: Moments, of_returns: Moments) -> Tensor:
+    def _least_advantage_deviation(self, of_returns: Moments) -> Tensor:
         # On a solved task, a rollout's returns differ far less than those of the whole run.
         over_run = self._value_normalizer.moments.deviation
         narrowing = tf.nn.relu(over_run - of_returns.deviation)
-        least = self.objective.least_deviation(narrowing)
-        self._damping.assign(tf.where(moments.deviation < least, moments.deviation / least, 1.0))
-        return moments.standardize(advantages, least)
+        return self.objective.least_deviation(narrowing)
 
     def _by_unit(self, rows: Tensor) -> Tensor:
         """Returns [units, rows]. A unit is what the KL is averaged over, before it is cut off."""

@@ -20,6 +20,7 @@ class Batch(NamedTuple):
     # differs from `old` only for steps from before the last update, whose KL no step could undo.
     proximal: Density
     advantage: Tensor
+    damping: Tensor  # The factor by which a floor has shrunk the rollout's advantages.
     old_value: Tensor  # This and the next are normalized, if values are.
     value_target: Tensor
     mask: Tensor  # 0 for a row that is no transition.
