@@ -60,7 +60,8 @@ class Agent(Settings, TFAgent):
         normalize_observations: Whether to centre and scale them by running statistics.
         observation_clip: The bound on normalized observations.
         scale_observation_ranges: Whether to map finite observation ranges to [-1, 1] first.
-        noise_correlation: Between one step's exploration noise and the next one's.
+        noise_correlation: How alike one step's exploration noise is to the next one's. With
+            discrete actions, it makes a choice tend to repeat.
         policy_inputs: The keys of a Dict observation that the policy sees. None is all of them.
         value_inputs: Those that the critics see.
         frame_stack: How many of the latest observations the networks see together.

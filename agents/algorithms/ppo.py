@@ -72,7 +72,7 @@ class PPO(OnPolicyAgent):
         # On a solved task, a rollout's returns differ far less than those of the whole run.
         over_run = self._value_normalizer.moments.deviation
         narrowing = tf.nn.relu(over_run - of_returns.deviation)
-        return self.objective.least_deviation(narrowing)
+        return self.objective.least_deviation(narrowing, self.progress)
 
     def _by_unit(self, rows: Tensor) -> Tensor:
         """Returns [units, rows]. A unit is what the KL is averaged over, before it is cut off."""

@@ -8,8 +8,9 @@ from typing import Annotated
 
 import tensorflow as tf
 
-from ...base.settings import Fraction, NonNegative, Positive, Rule, Settings, configurable
+from ...base.settings import NonNegative, Positive, Rule, Settings, configurable
 from ..maths import losses
+from ..maths.schedules import Schedule, value_at
 from ..maths.tensors import masked_mean
 from ..types import Metrics, State, Tensor
 
@@ -32,7 +33,7 @@ class Objective(Settings, abc.ABC):
         """Returns the share of the scheduled learning rate that the next update takes."""
         return tf.constant(1.0)
 
-    def least_deviation(self, narrowing: Tensor) -> Tensor:
+    def least_deviation(self, narrowing: Tensor, progress: Tensor) -> Tensor:
         """Returns the least by which advantages are divided, given how returns have narrowed."""
         return tf.constant(0.0)
 
@@ -61,7 +62,7 @@ class KLPenalty(Objective):
         advantage_floor: Advantages are never divided by less than this share of the amount by
             which the returns' deviation has narrowed, from the whole run to this rollout. Once a
             task is solved they are only the critic's noise, and at full size they would outweigh
-            the price. The entropy bonus shrinks with them. It needs `normalize_values`.
+            the price. The entropy bonus shrinks with them. It needs `normalize_values`. A schedule.
     """
 
     target: Positive = 0.01
@@ -72,7 +73,7 @@ class KLPenalty(Objective):
     cutoff_weight: NonNegative = 1000.0
     brake_at: Positive | None = 6.0
     least_penalty: Positive = 0.5
-    advantage_floor: Fraction = 0.12
+    advantage_floor: Schedule = 0.12
 
     @functools.cached_property
     def penalty(self) -> tf.Variable:
@@ -105,8 +106,8 @@ class KLPenalty(Objective):
         # Adam and Muon ignore the gradient's scale, so no price can shorten their steps.
         return tf.minimum(1.0, (self.brake_at or math.inf) / self.penalty)
 
-    def least_deviation(self, narrowing: Tensor) -> Tensor:
-        return self.advantage_floor * narrowing
+    def least_deviation(self, narrowing: Tensor, progress: Tensor) -> Tensor:
+        return value_at(self.advantage_floor, progress) * narrowing
 
     def state(self) -> State:
         return {"penalty": self.penalty}

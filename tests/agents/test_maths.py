@@ -172,3 +172,10 @@ def test_advantages_that_are_only_noise_are_not_blown_up():
     moments = Moments.of(noise, tf.ones(2))
     np.testing.assert_allclose(moments.standardize(noise), [1, -1], 1e-4)
     np.testing.assert_allclose(moments.standardize(noise, least_deviation=0.5), [0.02, -0.02], 1e-4)
+
+
+@pytest.mark.parametrize(("progress", "least"), [(0.1, 0), (0.3, 0.5), (0.9, 1)])
+def test_the_floor_of_the_advantages_follows_its_schedule(progress, least):
+    objective = KLPenalty(advantage_floor=[(0.2, 0), (0.4, 0.1)])
+    deviation = objective.least_deviation(narrowing=floats(10), progress=floats(progress))
+    assert float(deviation) == pytest.approx(least)
