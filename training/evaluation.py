@@ -29,6 +29,10 @@ _SEED_STREAM = 1  # Training has 0.
 _HORIZON = 250  # The most batched steps in one call of the driver.
 
 
+class _EndlessEpisodeError(ConfigError):
+    """An episode of an env with no time limit has reached `Evaluation.max_episode_steps`."""
+
+
 class Evaluator:
     """Every evaluation plays the same episodes, so that its scores compare.
 
@@ -190,6 +194,27 @@ class Evaluator:
 
     def episodes(self, attributes: EncodedAttributes | None = None) -> list[Episode]:
         """Plays `Evaluation.episodes`, and returns them in the order of their seeds."""
+        try:
+            return self._play_episodes(attributes)
+        except _EndlessEpisodeError:
+            if not self._owns_env:
+                raise
+        self._impose_time_limit()
+        return self._play_episodes(attributes)
+
+    def _impose_time_limit(self) -> None:
+        """Has the envs opened anew with one. A policy that is stuck short of a goal needs that."""
+        limit = self._settings.max_episode_steps
+        _log.warning(
+            "An evaluation episode went on for %d steps, so evaluations cut their episodes there "
+            "(Evaluation.max_episode_steps). Env.max_episode_steps sets a limit for training too.",
+            limit,
+        )
+        self.close()
+        self._is_open = False
+        self.described = dataclasses.replace(self.described, max_episode_steps=limit)
+
+    def _play_episodes(self, attributes: EncodedAttributes | None) -> list[Episode]:
         self.begin(attributes)
         episodes = []
         for quotas in self.rounds():
@@ -269,7 +294,7 @@ class Evaluator:
     def _check_episodes_can_end(self) -> None:
         cap = self._settings.max_episode_steps
         if not self.env.task.max_episode_steps and self.env.episodes.lengths.max() >= cap:
-            raise ConfigError(
+            raise _EndlessEpisodeError(
                 f"An evaluation episode went on for {cap} steps. Give the env a time limit "
                 "with Env.max_episode_steps, or raise Evaluation.max_episode_steps."
             )

@@ -147,7 +147,7 @@ class Evaluation(Settings):
         steps: Evaluates for this many steps instead, and scores the episodes that end in them.
         deterministic: Whether to take the most likely action, not a sample.
         env: Another environment to evaluate on, as `@eval/Env()`.
-        max_episode_steps: Where to give up on an env that has no time limit.
+        max_episode_steps: Where to cut the episodes of an env that has no time limit.
         on_training_env: Evaluates on the envs that train, for an env that can exist only once.
             Training then starts fresh episodes after each evaluation.
         sequential: Whether one newly made copy of the env plays all the episodes in order, as an

@@ -108,8 +108,8 @@ def _check_episodes(
         report.facts["Random play"] = f"return {score} over {len(returns)} episodes"
     elif not simulation.task.max_episode_steps:
         report.warn(
-            f"No episode ended in {steps} steps, and there is no time limit, so an "
-            "evaluation may never end. Set Env.max_episode_steps."
+            f"No episode ended in {steps} steps, and there is no time limit, so "
+            "evaluations may be very long. Set Env.max_episode_steps."
         )
 
 

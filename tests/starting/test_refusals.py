@@ -62,7 +62,7 @@ def test_a_replay_that_is_too_small_is_refused_before_anything_is_stored(tmp_pat
 
 
 def test_a_run_that_was_refused_in_its_course_takes_the_remedy_when_told_to(tmp_path):
-    endless = "--env=toy_envs:Counter-v0", "--steps=100", *bind("Evaluation.max_episode_steps=50")
+    endless = "--env=toy_envs:Counter-v0", "--steps=100", *bind("Evaluation.steps=50")
     command = "train", f"--root_dir={tmp_path}", *QUICK, *endless
     call(*command).expect(2, "Env.max_episode_steps")
     remedy = bind("Env.max_episode_steps=9")

@@ -31,6 +31,15 @@ def test_a_separate_env_is_evaluated_on_and_its_info_logged(counter_run):
     assert antics.evaluate(counter_run, gin_params=longer)["length_mean"] == 4
 
 
+@pytest.mark.parametrize("sequential", [None, True])
+def test_an_episode_that_would_never_end_is_cut_and_scored(sequential, tmp_path):
+    cut = bind("Evaluation.max_episode_steps=50", f"Evaluation.sequential={sequential}")
+    command = "train", f"--root_dir={tmp_path}", *QUICK, "--env=toy_envs:Counter-v0", *cut
+    outcome = call(*command).expect(0)
+    assert outcome.err.count("evaluations cut their episodes") == 1
+    assert {score for _, score in curve(tmp_path, "eval", "episode/mean_score")} == {50}
+
+
 def test_short_episodes_are_not_favoured(counter_run):
     lengths = bind("Env.kwargs={'lengths': [1, 9]}", "Env.count=2", "Env.max_episode_steps=99")
     report = call(
