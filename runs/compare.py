@@ -204,9 +204,10 @@ def _over_tasks(summaries: list[Record]) -> list[str]:
     certainty = (
         "with 95% intervals" if totals[0]["iqm_interval"] else "with too few seeds for intervals"
     )
-    lines = _wrapped(
-        f"Over {len(totals[0]['tasks'])} tasks, {certainty}. On each task, {totals[0]['scale']}."
-    )
+    tasks = totals[0]["tasks"]
+    lines = _wrapped(f"Over {len(tasks)} tasks, {certainty}. On each task, {totals[0]['scale']}.")
+    if left_out := [env for env in _envs_of(summaries) if env not in tasks]:
+        lines += _wrapped(f"Left out, as not every method has a score there: {'; '.join(left_out)}")
     for total in sorted(methods.values(), key=lambda total: total["iqm"], reverse=True):
         iqm = _with_interval(total["iqm"], total["iqm_interval"])
         lines += _wrapped(f"{total['method']}: interquartile mean {iqm}")
@@ -214,6 +215,10 @@ def _over_tasks(summaries: list[Record]) -> list[str]:
             probability = _with_interval(chance["probability"], chance["interval"])
             lines += _wrapped(f"beats {other} with probability {probability}", "  ")
     return lines
+
+
+def _envs_of(summaries: list[Record]) -> list[str]:
+    return list(dict.fromkeys(summary["env"] for summary in summaries if summary["env"]))
 
 
 def _with_interval(value: float, interval: list[float] | None) -> str:

@@ -51,6 +51,7 @@ def test_methods_are_summed_up_over_the_tasks_that_all_have():
         each.summary() | {"over_tasks": total} for each, total in zip(groups, totals, strict=True)
     ]
     assert "a: interquartile mean 1.00 (0.80 to 1.00)" in table(summaries)
+    assert "has a score there: only a's" in table(summaries)
 
 
 def test_references_set_the_scale(tmp_path):
