@@ -72,6 +72,7 @@ def bind(config: Config, check_for_stop: Callable[[], None] = lambda: None) -> N
         if lines:
             _log.info("%s: %s.", reason, ", ".join(lines))
             config.apply([GinText("\n".join(lines), "the choices of ppo", is_users=False)])
+    _log.info("A --gin_param overrides any of these. A pair is a share of the run and a value.")
     # The stored config then holds ordinary settings, which a later release does not choose anew.
     gin.bind_parameter(_SWITCH, False)
 
@@ -153,7 +154,7 @@ def choose(findings: Findings, count: int | None = None) -> Iterator[Choice]:
         yield Choice(reason, settings)
     yield _exploration(task.action_space)
     if findings.is_silent:
-        yield Choice("Random actions change nothing that it pays", _LASTING_NOISE)
+        yield Choice("Random actions never changed its reward", _LASTING_NOISE)
     yield _discount(task.max_episode_steps)
     if findings.has_dense_rewards and task.resets_singly and task.max_episode_steps:
         yield _restarts(task.max_episode_steps, findings.falls)
@@ -189,7 +190,7 @@ def _for_images() -> Choice:
 
 def _for_vectors() -> Choice:
     return Choice(
-        "The env shows numbers",
+        "The env shows no image",
         {"PPO.value_network": "@critic/Mlp", "PPO.optimizer": "@Muon"},
     )
 
@@ -220,19 +221,21 @@ def _restarts(limit: int, falls: bool) -> Choice:
     # One that can fall must soon see whole episodes, as only they show its late falls.
     until = 0.15 if falls else 0.5
     return Choice(
-        "It is a body that is rewarded at every step",
+        f"It seems to be a body that is rewarded at every step, so for the first {until:.0%} of "
+        "the run most episodes are cut short, unless you set Rollouts.restart_every = None",
         {"Rollouts.restart_every": str(limit // 5), "Rollouts.restart_until": str(until)},
     )
 
 
 def _updates(count: int, limit: int | None, falls: bool) -> Choice:
-    reason = f"It runs {count} copies"
-    steps, epochs = 1024, 4
-    gae_lambda = 0.93 if (limit or 0) >= _LONG_EPISODE else 0.9
     if falls:
         # Later, falls are rare and come long after their cause. Small updates would follow chance.
-        reason += " of a body that can fall"
+        reason = "It is a body that can fall, so its updates are large"
         steps, epochs, gae_lambda = 2048, 6, 0.95
+    else:
+        reason = "Its updates are of the usual size"
+        steps, epochs = 1024, 4
+        gae_lambda = 0.93 if (limit or 0) >= _LONG_EPISODE else 0.9
     return Choice(
         reason,
         {
