@@ -15,6 +15,8 @@ from antics.envs import Commands
 from antics.training.playing.remote import Remote
 
 SMALL = bind("Env.count=2", "Env.max_episode_steps=3", "Evaluation.episodes=1", "Machine.workers=0")
+# An untrained policy, or soft joints, would tip the robot over. Now only its gait can move it.
+STEADY = bind("Locomotion.action_scale=1e-6", "Locomotion.stiffness=60", "Locomotion.damping=1.5")
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 OFFLINE = [
     "--disable-background-networking",
@@ -27,7 +29,8 @@ def test_a_key_in_the_browser_changes_the_command_and_the_robot_moves(tmp_path):
     (tmp_path / "dog.urdf").write_text(dog())
     call("robot", tmp_path / "dog.urdf", f"--output={tmp_path}/dog.gin").expect(0)
     root = f"--root_dir={tmp_path}/run"
-    call("train", root, f"--gin_file={tmp_path}/dog.gin", "--steps=10", *SMALL).expect(0)
+    experiment = f"--gin_file={tmp_path}/dog.gin"
+    call("train", root, experiment, "--steps=10", "--seed=0", *SMALL, *STEADY).expect(0)
     with Process("play", root) as play, sync_playwright() as tool:
         play.wait_for_log("to drive the robot")
         url = re.search(r"http://127\.0\.0\.1:\S+", play.err)[0]
@@ -45,7 +48,7 @@ def test_a_key_in_the_browser_changes_the_command_and_the_robot_moves(tmp_path):
             return (np.abs(scene() - before) > 40).mean()
 
         page.wait_for_function("document.getElementById('robot').naturalWidth > 0")
-        wait_until(lambda: motion() < 0.001, seconds=60)
+        wait_until(lambda: max(motion() for _ in range(4)) < 0.001, seconds=60)
         page.keyboard.press("w")
         page.keyboard.press("ArrowUp")
         expect(page.locator("#command")).to_contain_text("Forwards +0.50")
