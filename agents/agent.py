@@ -24,7 +24,7 @@ from .encoding.images import ImageFormat
 from .encoding.leaves import Key, Leaf, leaves_of
 from .encoding.observations import Encoding, FrameCount
 from .encoding.views import View
-from .maths.schedules import Schedule, highest, value_at
+from .maths.schedules import FractionSchedule, Schedule, value_at
 from .networks import layers
 from .networks.bodies import Mlp, Network, NetworkSetting, as_network
 from .optimizing.optimizers import Optimizer
@@ -80,7 +80,7 @@ class Agent(Settings, TFAgent):
     # From the policy that the settings describe to the one to build, such as a checkpoint's.
     choose_policy: Callable = _as_configured
     policy_network: NetworkSetting = Mlp
-    discount: Schedule = 0.99
+    discount: FractionSchedule = 0.99
     reward_scale: Positive = 1.0
     normalize_observations: bool = True
     observation_clip: Positive = 10.0
@@ -110,7 +110,6 @@ class Agent(Settings, TFAgent):
         super().__post_init__()
         if self.replicas.count > 1 and not self.supports_replicas:
             raise ConfigError(f"{self._kind} cannot train on several replicas; PPO and A2C can.")
-        self._check_is_fraction("discount", self.discount)
         subclasses.check_losses_are_called(type(self))
         self.progress = tf.Variable(0.0, trainable=False)  # The share of the budget that is spent.
         self._collect_random = RandomStream(self.seed, self.replicas.index, Stream.COLLECTING)
@@ -231,10 +230,6 @@ class Agent(Settings, TFAgent):
     @property
     def _kind(self) -> str:
         return type(self).__name__
-
-    def _check_is_fraction(self, name: str, schedule: Schedule) -> None:
-        if highest(schedule) > 1:
-            raise ConfigError(f"{self._kind}.{name} must be from 0 to 1.")
 
     def _policy_spec(self, observation_spec: Spec, action_spec: Spec) -> PolicySpec:
         network = as_network(self.policy_network)

@@ -13,7 +13,7 @@ from ..data.replay import ReplaySettings
 from ..encoding.actions import ActionDecoder
 from ..maths import losses, targets
 from ..maths.distributions import EpsilonGreedy
-from ..maths.schedules import Schedule
+from ..maths.schedules import FractionSchedule, Schedule
 from ..networks.model import Model, soft_update
 from ..optimizing.optimizers import Loss
 from ..policies.outputs import ActionValueOutput, PolicyOutput, Quantiles
@@ -37,7 +37,7 @@ class DQN(OffPolicyAgent):
         max_gradient_norm: Longer gradients are scaled down to it.
     """
 
-    epsilon: Schedule = ((0, 1.0), (0.1, 0.05))
+    epsilon: FractionSchedule = ((0, 1.0), (0.1, 0.05))
     double: bool = True
     dueling: bool = True
     quantiles: Quantiles | None = None
@@ -72,7 +72,6 @@ class DQN(OffPolicyAgent):
         return ActionValueOutput(self.dueling, self.quantiles)
 
     def _build_learner(self) -> None:
-        self._check_is_fraction("epsilon", self.epsilon)
         self.actor: Model[EpsilonGreedy]
         self.target: Model[EpsilonGreedy] = self.policy.build_actor()
         soft_update(self.target, self.actor, 1.0)

@@ -7,7 +7,7 @@ from typing import Annotated
 import numpy as np
 import tensorflow as tf
 
-from ...base.settings import NonNegative, Rule
+from ...base.settings import Fraction, NonNegative, Rule
 from ..types import Tensor
 
 
@@ -22,6 +22,8 @@ def _is_valid(points: Sequence[Sequence[float]]) -> bool:
 _WORDS = "a list of (share of the run, value) with shares rising from 0 to 1"
 Points = Annotated[Sequence[Sequence[float]], Rule(_WORDS, _is_valid)]
 Schedule = NonNegative | Annotated[Sequence[Sequence[NonNegative]], Rule(_WORDS, _is_valid)]
+_OF_FRACTIONS = Rule(f"{_WORDS}, and no value over 1", _is_valid)
+FractionSchedule = Fraction | Annotated[Sequence[Sequence[Fraction]], _OF_FRACTIONS]
 
 
 def value_at(schedule: Schedule, progress: Tensor) -> Tensor:
@@ -41,9 +43,3 @@ def number_at(schedule: Schedule, progress: float) -> float:
         shares, values = zip(*schedule, strict=True)
         schedule = float(np.interp(progress, shares, values))
     return float(np.float32(schedule))
-
-
-def highest(schedule: Schedule) -> float:
-    if isinstance(schedule, int | float):
-        return schedule
-    return max(value for _, value in schedule)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ...base.settings import NonNegative, Positive, Rule, Settings, configurable
 from ..maths import losses
-from ..maths.schedules import Schedule, value_at
+from ..maths.schedules import FractionSchedule, value_at
 from ..maths.tensors import masked_mean
 from ..types import Metrics, State, Tensor
 
@@ -73,7 +73,7 @@ class KLPenalty(Objective):
     cutoff_weight: NonNegative = 1000.0
     brake_at: Positive | None = 6.0
     least_penalty: Positive = 0.5
-    advantage_floor: Schedule = 0.12
+    advantage_floor: FractionSchedule = 0.12
 
     @functools.cached_property
     def penalty(self) -> tf.Variable:
