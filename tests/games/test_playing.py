@@ -47,6 +47,12 @@ def test_a_function_can_take_the_learner_s_seat():
     assert antics.evaluate(lambda _: 1, env=Shifts)["return_mean"] == pytest.approx(187 / 3)
 
 
+def test_a_game_that_would_never_end_is_cut_and_scored():
+    endless = {"Env.kwargs": {"moves": None}, "Evaluation.max_episode_steps": 10}
+    report = antics.evaluate(lambda _: 1, env=Tolls, episodes=2, gin_params=endless)
+    assert (report["episodes"], report["length_mean"]) == (2, 10)
+
+
 def test_a_film_shows_a_game_and_an_export_plays_one_seat(player, tmp_path):
     small = bind("Env.kwargs={'screen_height': 100}")
     call("eval", f"--root_dir={player}", f"--video={tmp_path}/game.gif", *small).expect(0)

@@ -2,9 +2,11 @@ import shutil
 
 import numpy as np
 import pytest
+from gymnasium.vector import SyncVectorEnv
 from helpers import QUICK, bind, call, checkpoint, curve
 from PIL import Image
 from scripted import assert_same, tf
+from toy_envs import Counter
 
 import antics
 from antics.runs import archives
@@ -38,6 +40,22 @@ def test_an_episode_that_would_never_end_is_cut_and_scored(sequential, tmp_path)
     outcome = call(*command).expect(0)
     assert outcome.err.count("evaluations cut their episodes") == 1
     assert {score for _, score in curve(tmp_path, "eval", "episode/mean_score")} == {50}
+
+
+def two_endless_counters():
+    return SyncVectorEnv([Counter] * 2)
+
+
+def test_an_endless_episode_of_a_vector_env_is_cut_too():
+    cut = {"Evaluation.max_episode_steps": 50, "Machine.workers": 0}
+    report = antics.evaluate(lambda _: [0.0], env=two_endless_counters, episodes=3, gin_params=cut)
+    assert (report["episodes"], report["return_mean"]) == (3, 50)
+
+
+def test_an_endless_episode_is_refused_on_envs_that_training_owns(tmp_path):
+    borrowed = bind("Evaluation.max_episode_steps=50", "Evaluation.on_training_env=True")
+    command = "train", f"--root_dir={tmp_path}", *QUICK, "--env=toy_envs:Counter-v0", *borrowed
+    call(*command).expect(2, "went on for 50 steps", "Env.max_episode_steps")
 
 
 def test_short_episodes_are_not_favoured(counter_run):

@@ -157,7 +157,7 @@ class Reporter(Callback):
             report["return_std"],
             report["episodes"],
             rates_text(report),
-            " A new best." if run.progress.best_step == run.steps else "",
+            " The best so far." if run.progress.best_step == run.steps else "",
         )
         run.summarize(episode_tags(report) | {"time/seconds": run.seconds})
         is_offline = self.experience is None
