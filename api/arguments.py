@@ -13,7 +13,7 @@ def as_list(paths: PathLike | Sequence[PathLike]) -> list[PathLike]:
 
 def as_lines(params: GinParams) -> list[str]:
     if isinstance(params, Mapping):
-        from ..config.bindings import as_gin
+        from ..config.gin_values import as_gin
 
         return [f"{name} = {as_gin(value)}" for name, value in params.items()]
     return [params] if isinstance(params, str) else list(params)

@@ -1,21 +1,26 @@
 """Puts gin text into force, and catches what gin would let pass in silence."""
 
 import contextlib
-import importlib
-import inspect
-import os
-import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import gin
-import numpy as np
-from gin.config_parser import BindingStatement, ImportStatement, IncludeStatement
+from gin.config_parser import BindingStatement, IncludeStatement
 
 from ..base import gin_text
 from ..base.errors import ConfigError, suggestion
-from ..base.gin_text import GinText, Reference, Statement
-from . import comparing, env_kwargs, gin_files, gin_state, hints, importing, stored, trust
+from ..base.gin_text import GinText, Statement
+from . import (
+    comparing,
+    env_kwargs,
+    gin_files,
+    gin_state,
+    gin_statements,
+    hints,
+    importing,
+    stored,
+    trust,
+)
 from .gin_state import MACRO, Key
 from .names import Names, users_modules
 from .request import is_about_the_machine
@@ -58,11 +63,11 @@ class Config:
         """Imports what the sources name, so that a name may come before what defines it."""
         parsed = [(source, list(gin_text.statements(source))) for source in sources]
         for source, statements in parsed:
-            _import_modules(source, statements)
+            gin_statements.import_modules(source, statements)
         for source, statements in parsed:
-            _register_references(source, statements)
+            gin_statements.register_references(source, statements)
         for source, statements in parsed:
-            _register_owners(source, statements)
+            gin_statements.register_owners(source, statements)
         gin_state.lengthen_ambiguous_references()
 
     def apply(self, sources: Iterable[GinText], only: KeyFilter = _every_key) -> None:
@@ -75,7 +80,7 @@ class Config:
                 written = gin_text.key_of(binding)
                 if only(written):
                     place = source.place_of(binding)
-                    key = _bind(binding, names, place)
+                    key = gin_statements.bind(binding, names, place)
                     if source.is_users:
                         self._users_bindings[key] = f"{written} ({place})"
 
@@ -125,15 +130,15 @@ class Config:
                     f"A run's config cannot include other files ({source.place_of(statement)}). "
                     "Remove that line, and give the file with --gin_file."
                 )
-        _import_modules(source, statements, optional=skip_unknown)
-        _register_references(source, statements)
+        gin_statements.import_modules(source, statements, optional=skip_unknown)
+        gin_statements.register_references(source, statements)
         for binding in statements:
             if not isinstance(binding, BindingStatement):
                 continue
             if skip_unknown:
                 self._bind_if_known(binding, names, source.place_of(binding))
             else:
-                _bind(binding, names, source.place_of(binding))
+                gin_statements.bind(binding, names, source.place_of(binding))
         gin_state.lengthen_ambiguous_references()
 
     def _bind_if_known(self, binding: BindingStatement, names: Names, place: str) -> None:
@@ -143,7 +148,7 @@ class Config:
             each for each in gin_text.referenced_names(binding.value) if not names.find(each)
         ]
         if not unknown:
-            _bind(binding, names, place)
+            gin_statements.bind(binding, names, place)
             return
         self.unknown += unknown
         # Gin binds a stand-in, which raises ValueError only if the setting is used.
@@ -225,27 +230,6 @@ class Config:
         return changes
 
 
-def as_gin(value: object) -> str:
-    """Writes a Python value as gin does. A string such as "@Muon" or "%RATE" is a reference."""
-    if isinstance(value, np.ndarray | np.generic):
-        return as_gin(value.tolist())
-    if isinstance(value, os.PathLike):
-        return repr(os.fspath(value))
-    if isinstance(value, dict):
-        return "{" + "".join(f"{key!r}: {as_gin(item)}, " for key, item in value.items()) + "}"
-    if isinstance(value, list | tuple):
-        items = "".join(f"{as_gin(item)}, " for item in value)
-        return f"[{items}]" if isinstance(value, list) else f"({items})"
-    if isinstance(value, str) and re.fullmatch(r"@[\w./]+(\(\))?|%[\w./]+", value):
-        return value
-    text = gin_state.as_text(value)
-    if text:
-        return text
-    if inspect.isclass(value) or inspect.isfunction(value):
-        return f"@{value.__module__}.{value.__qualname__}"
-    raise ConfigError(f"gin_params cannot hold {value!r}. Name its class, as in '@ClippedRatio()'.")
-
-
 def _binds(statement: Statement, key: str) -> bool:
     return isinstance(statement, BindingStatement) and gin_text.key_of(statement) == key
 
@@ -260,92 +244,3 @@ def _code_named_by(command: Sequence[GinText], env: object) -> list[str]:
     if isinstance(env, str) and ":" in env:
         named.append(env)
     return named
-
-
-@contextlib.contextmanager
-def _as_config_error(place: str) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, KeyError, SyntaxError) as error:
-        raise ConfigError(f"{str(error).splitlines()[0]} ({place})") from None
-
-
-def _import_modules(
-    source: GinText, statements: Iterable[Statement], optional: bool = False
-) -> None:
-    for statement in statements:
-        if not isinstance(statement, ImportStatement):
-            continue
-        place = source.place_of(statement)
-        if statement.module.startswith("__gin__"):
-            raise ConfigError(
-                f"Remove `{statement.format()}` ({place}). Antics finds any class or function by "
-                "its full path without it."
-            )
-        try:
-            importlib.import_module(statement.module)
-        except ImportError as error:
-            if optional:
-                continue
-            hint = importing.hint_for_missing_module()
-            raise ConfigError(
-                f"Cannot import {statement.module} ({place}): {error}.{hint}"
-            ) from None
-        gin.parse_config(statement.format())  # So that the run's config has the import too.
-
-
-def _register_references(source: GinText, statements: Iterable[Statement]) -> None:
-    """Makes each `@full.path` known to gin."""
-    for statement in statements:
-        if isinstance(statement, BindingStatement):
-            for name in gin_text.referenced_names(statement.value):
-                _register(name, source.place_of(statement))
-
-
-def _register_owners(source: GinText, statements: Iterable[Statement]) -> None:
-    """Makes the class in each `full.path.setting = value` known to gin."""
-    for statement in statements:
-        if isinstance(statement, BindingStatement) and statement.arg_name:
-            _register(statement.selector, source.place_of(statement))
-
-
-def _register(name: str, place: str) -> None:
-    if not gin_state.matches(name):
-        with _as_config_error(place):
-            importing.register(name)
-
-
-def _bind(binding: BindingStatement, names: Names, place: str) -> Key:
-    """Checks the names of one binding and hands it to gin. Returns what it has configured."""
-
-    def resolved(reference: Reference) -> object:
-        return gin.config.parse_value(_unambiguous(reference, names, place).text)
-
-    with _as_config_error(place):
-        value = gin_text.replace_references(binding.value, resolved)
-        if not binding.arg_name:
-            macro = gin_text.key_of(binding)
-            gin.bind_parameter((macro, MACRO, "value"), value)
-            return macro, MACRO
-        owner = names.require(binding.selector, place)
-        if not owner.takes(binding.arg_name):
-            hint = hints.for_setting(binding.arg_name, owner.settings)
-            if binding.arg_name in vars(owner.wrapped).get("__annotations__", ()):
-                hint = " An attribute is a setting only in a class with @dataclasses.dataclass."
-            raise ConfigError(
-                f"{binding.selector} has no setting '{binding.arg_name}' ({place}).{hint}"
-            )
-        gin.bind_parameter((binding.scope, owner.name, binding.arg_name), value)
-        return binding.scope, owner.name
-
-
-def _unambiguous(reference: Reference, names: Names, place: str) -> Reference:
-    """Returns the reference in a spelling that gin, here and in a worker, can only read one way."""
-    if reference.is_macro:
-        return reference
-    meant = names.require(reference.name, place, is_reference=True)
-    if importing.needs_full_path(meant.name) and reference.name != meant.name:
-        raise ConfigError(f"Write @{reference.name} in full, as @{meant.name} ({place}).")
-    if len(gin_state.matches(reference.name)) > 1:
-        return reference.renamed(gin_state.shortest_name(meant.name))
-    return reference

@@ -21,8 +21,9 @@ from ..envs import spaces
 from ..envs.batch import Task
 from ..runs.storage import StorageError, open_storage
 from . import staging
-from .datasets import DATA_FOLDER, Recording, minari_root
+from .dataset_folders import DATA_FOLDER, minari_root
 from .minari_files import METADATA_FILE
+from .recordings import Recording
 
 _SPARE_BYTES = 1 << 20
 

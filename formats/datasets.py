@@ -1,14 +1,11 @@
-"""Finds a Minari dataset, checks it against an env, and reads its episodes."""
+"""Opens a Minari dataset, checks it against an env, and reads its episodes."""
 
 import contextlib
 import hashlib
 import json
 import logging
-import os
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 from gymnasium import Space
@@ -21,74 +18,20 @@ from ..base.roles import ACTION_MASK
 from ..envs import spaces
 from ..envs.backends.masks import MaskReader
 from ..envs.batch import Task
-from ..runs.storage import BUCKET_PREFIX
-from . import minari_files
-from .minari_files import HDF5_FILE, METADATA_FILE, ArrowEpisodes, Hdf5Episodes, StoredEpisode
-from .staging import reporting_write_errors
+from . import dataset_folders, minari_files
+from .minari_files import ArrowEpisodes, Hdf5Episodes
+from .recordings import Recording, checked_recording, with_masks
 
 _log = logging.getLogger(__name__)
-DATA_FOLDER = "data"  # Minari keeps all of a dataset's files in this subfolder.
 _BOUND_TOLERANCE = 1e-3  # For rounding, as a share of the bound or of 1, whichever is larger.
 _HASHED_BYTES = 1 << 20
-
-
-class Recording(NamedTuple):
-    """One episode of T steps. The spaces' leaves are in the order of `spaces.leaves`."""
-
-    observations: list[np.ndarray]  # T + 1 of each leaf.
-    actions: list[np.ndarray]
-    rewards: np.ndarray
-    terminations: np.ndarray  # Without one at the end, it was cut short.
-
-
-def minari_root() -> Path:
-    """Returns the folder in which Minari looks a dataset's id up."""
-    return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser()
 
 
 @contextlib.contextmanager
 def opened(name: str) -> Iterator["Dataset"]:
     """Opens a folder, local or in a bucket, or a Minari id on this machine."""
-    root = _without_inner_path(name)
-    with contextlib.ExitStack() as cleanup:
-        if name.startswith(BUCKET_PREFIX):
-            copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory()))
-            _download(f"{root}/{DATA_FOLDER}", copy)
-            candidates = [copy]
-        else:
-            roots = Path(name).expanduser(), Path(root).expanduser(), minari_root() / name
-            candidates = [each / DATA_FOLDER for each in roots]
-        folder = next(filter(minari_files.holds_dataset, candidates), None)
-        if folder is None:
-            raise ConfigError(
-                f"There is no dataset {name}: it is no folder with {DATA_FOLDER}/{METADATA_FILE}, "
-                f"and no Minari id in {minari_root()}. `minari download ID` fetches a published "
-                "one."
-            )
+    with dataset_folders.data_folder(name) as folder:
         yield Dataset(folder, name)
-
-
-def _without_inner_path(name: str) -> str:
-    """Returns a dataset's folder, given that folder, its data folder or one of its main files."""
-    path = name.rstrip("/")
-    if os.path.basename(path) in (HDF5_FILE, METADATA_FILE):
-        path = os.path.dirname(path)
-    if os.path.basename(path) == DATA_FOLDER:
-        path = os.path.dirname(path)
-    return path
-
-
-def _download(source: str, folder: Path) -> None:
-    from ..runs.storage.bucket import BucketStorage  # Google's client is slow to import.
-
-    storage = BucketStorage(source)
-    for name in storage.names():
-        path = (folder / name).resolve()
-        if not path.is_relative_to(folder.resolve()):  # An object's name may hold "..".
-            continue
-        with reporting_write_errors(f"a copy of {source} in {folder.parent}"):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            storage.download(name, path)
 
 
 class Dataset:
@@ -249,8 +192,8 @@ class Dataset:
         with self._reporting_read_errors():
             for stored in self._files.read(stored_space, task.action_space, numbers):
                 try:
-                    episode = _with_masks(stored, mask_reader) if mask_reader else stored
-                    recording = _checked_episode(episode, task, int(self.lengths[episode.number]))
+                    episode = with_masks(stored, mask_reader) if mask_reader else stored
+                    recording = checked_recording(episode, task, int(self.lengths[episode.number]))
                 except ValueError as error:
                     raise ValueError(f"episode {stored.number} {error}") from None
                 for name, values in spaces.leaves(stored_space, stored.observations):
@@ -283,15 +226,6 @@ class Dataset:
             )
 
 
-def _with_masks(episode: StoredEpisode, reader: MaskReader) -> StoredEpisode:
-    """Makes the masks in an episode's infos a part of its observations."""
-    steps = len(episode.rewards)
-    if episode.masks is None or len(episode.masks) != steps + 1:
-        raise ValueError(f"lacks an '{ACTION_MASK}' in the infos of its reset and of each step")
-    masks = [reader.read(mask, is_last=row == steps) for row, mask in enumerate(episode.masks)]
-    return episode._replace(observations=reader.attach(episode.observations, np.stack(masks)))
-
-
 def _describe_leaves(space: Space, role: str) -> dict[str, str]:
     """Describes each leaf of an "observation" or "action" space, as far as a policy needs it."""
     descriptions = {}
@@ -308,45 +242,3 @@ def _describe_leaves(space: Space, role: str) -> dict[str, str]:
             bounds = spaces.describe(leaf)
             descriptions[name] += f" from {bounds['minimum']} to {bounds['maximum']}"
     return descriptions
-
-
-def _checked_episode(episode: StoredEpisode, task: Task, steps: int) -> Recording:
-    """Raises ValueError with the end of a sentence whose subject is the episode."""
-    rewards = np.ravel(episode.rewards).astype(np.float32)
-    if len(rewards) != steps or not np.isfinite(rewards).all():
-        raise ValueError("lacks a finite reward for each step")
-    terminations = np.ravel(episode.terminations).astype(bool)
-    if len(terminations) != steps:
-        raise ValueError("does not say of each step whether it is the last")
-    return Recording(
-        _checked_leaves(task.observation_space, episode.observations, "observation", steps + 1),
-        _checked_leaves(task.action_space, episode.actions, "action", steps),
-        rewards,
-        terminations,
-    )
-
-
-def _checked_leaves(
-    space: Space, values: spaces.Observation, role: str, rows: int
-) -> list[np.ndarray]:
-    """Returns the arrays of an "observation" or "action" nest, in the dtypes that agents take."""
-    dtype_in_agent = spaces.action_dtype if role == "action" else spaces.leaf_dtype
-    leaf_spaces = dict(spaces.leaves(space, space, role))
-    arrays = []
-    for name, stored in spaces.leaves(space, values, role):
-        leaf = leaf_spaces[name]
-        shape = (rows, *(leaf.shape or ()))
-        if np.shape(stored) != shape:
-            raise ValueError(f"has {name} of shape {np.shape(stored)}, and not {shape}")
-        if not np.isfinite(stored).all():
-            raise ValueError(f"has an {name} that is not finite")
-        is_choice = dtype_in_agent(leaf) == np.int64
-        low, high = spaces.bounds(leaf)
-        if is_choice and ((stored < low) | (stored > high)).any():
-            raise ValueError(f"has an {name} outside its space")
-        array = np.asarray(stored, spaces.leaf_dtype(leaf))
-        is_kept = np.isfinite(array) if array.dtype.kind == "f" else array == stored
-        if not is_kept.all():
-            raise ValueError(f"has an {name} that the env's {array.dtype} cannot hold")
-        arrays.append(array)
-    return arrays

@@ -16,7 +16,7 @@ from antics.envs.batch import Task
 from antics.envs.specs import task_specs
 from antics.formats import datasets
 from antics.formats.dataset_writer import DatasetWriter
-from antics.formats.datasets import Recording
+from antics.formats.recordings import Recording
 from antics.training.sources import filling
 
 SMALL = ["--seed=0", *bind("Machine.workers=0", "Env.count=2", "Evaluation.episodes=2")]

@@ -20,7 +20,7 @@ from ...envs.batch import Task
 from ...envs.episodes import Episode
 from ...formats import dataset_writer
 from ...formats.dataset_writer import DatasetWriter
-from ...formats.datasets import Recording
+from ...formats.recordings import Recording
 from ...formats.staging import staging_folder
 from ...runs.archives import Record
 from ...runs.storage import open_storage

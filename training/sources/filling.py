@@ -16,7 +16,8 @@ from ...envs.batch import Task
 from .source import padded
 
 if TYPE_CHECKING:
-    from ...formats.datasets import Dataset, Recording
+    from ...formats.datasets import Dataset
+    from ...formats.recordings import Recording
 
 _log = logging.getLogger(__name__)
 _BLOCK_ROWS = 256
