@@ -80,7 +80,7 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
     notebook = nbformat.read(REPOSITORY / "examples/tutorial.ipynb", 4)
     for cell in notebook.cells:
-        cell.source = one_run(cell.source).replace("30_000", "1").replace("[0, 1]", "[0]")
+        cell.source = one_run(cell.source).replace("100_000", "1").replace("[0, 1]", "[0]")
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=600)
     assert re.fullmatch(r"From -0.83\nto .*\n", "".join(o.text for o in notebook.cells[-1].outputs))
     tutorial = [text.removeprefix("# puck.py\n") for _, text in blocks("docs/tutorial.md")]
